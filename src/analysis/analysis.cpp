@@ -1,0 +1,137 @@
+#include "analysis/analysis.h"
+
+#include <algorithm>
+
+#include "analysis/inference.h"
+#include "base/text.h"
+
+namespace trtmend {
+namespace {
+
+/// Beyond this an expression is replaced by a symbol, which keeps the analysis linear.
+constexpr size_t heaviest_expression = 40;
+
+void complete_shape(Shape& shape, Value& value) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const Expr dim = shape[axis];
+        if (dim.weight() <= heaviest_expression) continue;
+        const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis), std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
+        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin()});
+    }
+}
+
+void complete_elements(std::vector<Element>& elements, Facts& facts, Value& value) {
+    for (size_t i = 0; i < elements.size(); ++i) {
+        Element& element = elements[i];
+        if (element.exact && element.exact->weight() > heaviest_expression) element.exact.reset();
+        if (!element.exact && !is_float(facts.type)) {
+            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), std::max(facts.origin, Origin::InputDims)});
+        }
+        facts.range = i == 0 ? element.range : hull(facts.range, element.range);
+    }
+}
+
+}  // namespace
+
+void complete(Facts& facts, Value& value) {
+    if (facts.shape) complete_shape(*facts.shape, value);
+    if (!is_float(facts.type) && !facts.range.within(Range::of(facts.type))) facts.range = Range::of(facts.type);
+    const auto dims = facts.static_shape();
+    const int64_t count = dims ? element_count(*dims).value_or(INT64_MAX) : INT64_MAX;
+    const bool fits_expr = facts.type != DataType::UInt64 || facts.range.hi < 0x1p63;
+    if (count > most_elements || !is_numeric(facts.type) || !fits_expr) {
+        facts.elements.reset();
+        return;
+    }
+    if (!facts.elements || std::ssize(*facts.elements) != count) facts.elements.emplace(count, Element{.range = facts.range});
+    complete_elements(*facts.elements, facts, value);
+}
+
+std::vector<size_t> size_operands(const Node& node) {
+    std::vector<size_t> indices;
+    if (!node.domain.empty()) return indices;
+    if (is_one_of(node.op, {"Reshape", "Expand", "Tile", "Split", "Squeeze", "Unsqueeze", "OneHot", "TopK", "Upsample", "Pad",
+                            "CenterCropPad", "Col2Im", "AffineGrid"})) {
+        indices = {1};
+    }
+    if (is_one_of(node.op, {"ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"})) indices = {0};
+    if (node.op == "Range") indices = {0, 1, 2};
+    if (node.op == "Slice") indices = {1, 2, 3, 4};
+    if (node.op == "Resize") indices = node.inputs().size() == 2 ? std::vector<size_t>{1} : std::vector<size_t>{2, 3};
+    // A trip count is the length of the scan outputs.
+    if (node.op == "Loop" && node.outputs().size() + 2 > node.inputs().size()) indices = {0};
+    std::erase_if(indices, [&](size_t index) { return node.input(index) == nullptr; });
+    return indices;
+}
+
+Analysis::Analysis(const Model& model, Assumptions assumptions)
+    : assumptions_(std::move(assumptions)), facts_(model.value_count()), validity_(model.node_count(), Validity::MayFail) {
+    seed_inputs(model);
+    visit(model.graph);
+}
+
+void Analysis::seed_inputs(const Model& model) {
+    std::map<std::string, Expr> tied;
+    for (Value* input : model.inputs()) {
+        const auto entry = assumptions_.profile.find(input->name);
+        const InputRange* range = entry != assumptions_.profile.end() ? &entry->second : nullptr;
+        const bool has_values = range != nullptr && range->holds_values;
+        const bool has_dims = range != nullptr && !range->holds_values;
+
+        Facts& facts = facts_[input->id] = {.type = input->declared.type, .range = Range::of(input->declared.type), .origin = Origin::Data};
+        if (!input->declared.shape && !has_dims) continue;
+        const auto declared = input->declared.shape ? *input->declared.shape : std::vector<DeclaredDim>(range->min.size());
+        Shape& shape = facts.shape.emplace();
+        for (const DeclaredDim& dim : declared) {
+            const size_t axis = shape.size();
+            const Interval bounds = has_dims ? Interval{range->min.at(axis), range->max.at(axis)} : any_length;
+            Expr size = dim.size ? Expr(*dim.size) : Expr(Symbol{input, Symbol::Part::Dimension, axis, bounds, Origin::InputDims});
+            if (!dim.size && assumptions_.tied_names.contains(dim.name)) size = tied.try_emplace(dim.name, size).first->second;
+            shape.push_back(size);
+        }
+        const bool is_static = std::ranges::all_of(declared, [](const DeclaredDim& dim) { return dim.size.has_value(); });
+        if (is_static && shape.size() <= 1 && volume(shape).offset() <= most_elements) facts.origin = Origin::InputValues;
+        if (has_values) {
+            auto& elements = facts.elements.emplace();
+            for (size_t i = 0; i < range->min.size(); ++i) elements.push_back({.range = Range::of(Interval{range->min[i], range->max[i]})});
+        }
+        complete(facts, *input);
+    }
+}
+
+void Analysis::visit(const Graph& graph) {
+    for (const Value* value : graph.initializers) facts_[value->id] = Facts::of(value->initializer.value());
+    for (const Node* node : graph.nodes) Inference(*this, *node).run();
+}
+
+const Facts& Analysis::operator[](const Value* value) const {
+    static const Facts blank{.origin = Origin::Data};
+    return value != nullptr && value->id < facts_.size() ? facts_[value->id] : blank;
+}
+
+Validity Analysis::validity(const Node& node) const { return node.id < validity_.size() ? validity_[node.id] : Validity::MayFail; }
+
+Validity Analysis::validity(const Graph& graph) const {
+    Validity worst = Validity::Safe;
+    for (const Node* node : graph.nodes) worst = std::max(worst, validity(*node));
+    return worst;
+}
+
+std::string Analysis::failure(const Node& node) const { return validity(node) == Validity::Fails ? failures_.at(node.id) : ""; }
+
+std::optional<bool> Analysis::decided_branch(const Node& if_node) const {
+    if (const auto forced = assumptions_.forced_branches.find(&if_node); forced != assumptions_.forced_branches.end()) return forced->second;
+    const auto condition = (*this)[if_node.input(0)].scalar();
+    return condition && condition->is_constant() ? std::optional(condition->offset() != 0) : std::nullopt;
+}
+
+Node* Analysis::bypassing_if(const Node& node) const {
+    Node* outermost = nullptr;
+    for (const Graph* graph = node.graph; graph->owner != nullptr; graph = graph->parent()) {
+        const auto taken = graph->owner->is("If") ? decided_branch(*graph->owner) : std::nullopt;
+        if (taken && &graph->owner->branch(*taken) != graph) outermost = graph->owner;
+    }
+    return outermost;
+}
+
+}  // namespace trtmend

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/facts.h"
+#include "ir/graph.h"
+#include "ir/profile.h"
+
+namespace trtmend {
+
+/// What an analysis may take for granted. With none of these, its facts hold for every input that the model accepts.
+struct Assumptions {
+    Profile profile;
+    /// Input dimensions that bear one of these names are equal.
+    std::set<std::string> tied_names;
+    /// Believe the shapes declared for the outputs of unknown operators. Good for a diagnosis, never for a repair.
+    bool trusts_declarations = false;
+    /// What if these Ifs always took this branch?
+    std::map<const Node*, bool> forced_branches;
+};
+
+enum class Validity {
+    /// Cannot fail, and ends.
+    Safe,
+    MayFail,
+    Fails,
+};
+
+/// Types, shapes, small values and ranges for a whole model. It reads the graph and never changes it. Facts stay true
+/// while repairs preserve what each value computes; of values made later it knows nothing.
+class Analysis {
+public:
+    explicit Analysis(const Model& model, Assumptions assumptions = {});
+
+    /// A null value, an omitted operand, has blank facts.
+    const Facts& operator[](const Value* value) const;
+    Validity validity(const Node& node) const;
+    /// Safe if every node is; Fails if one does.
+    Validity validity(const Graph& graph) const;
+    /// Why a node fails.
+    std::string failure(const Node& node) const;
+    /// The branch that an If always takes.
+    std::optional<bool> decided_branch(const Node& if_node) const;
+    /// The outermost If that never enters the branch in which this node lies, or null.
+    Node* bypassing_if(const Node& node) const;
+    /// Pairs of sizes that some node needs to be equal, and that may not be.
+    const std::vector<std::pair<Expr, Expr>>& equalities() const { return equalities_; }
+    const Assumptions& assumptions() const { return assumptions_; }
+
+private:
+    friend class Inference;
+    void seed_inputs(const Model& model);
+    void visit(const Graph& graph);
+
+    Assumptions assumptions_;
+    std::vector<Facts> facts_;
+    std::vector<Validity> validity_;
+    std::map<size_t, std::string> failures_;
+    std::vector<std::pair<Expr, Expr>> equalities_;
+};
+
+/// Fills in what follows from a value's other facts, so that rules can count on it: symbols for unknown small integers,
+/// and a range no wider than the type and the elements.
+void complete(Facts& facts, Value& value);
+
+/// The inputs of a node whose values set the sizes of its outputs.
+std::vector<size_t> size_operands(const Node& node);
+
+}  // namespace trtmend

@@ -1,0 +1,166 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/version.h"
+#include "cli/foreign_flags.h"
+
+namespace trtmend {
+namespace {
+
+constexpr double longest_time_budget = 1e7;
+
+/// Flags whose text is converted only after parsing.
+struct RawFlags {
+    std::string model;
+    std::string onnx;
+    std::string other_model;
+    std::string engine;
+    std::string timing_cache;
+    std::vector<std::string> inputs;
+    std::string format = "text";
+    std::vector<std::string> pools;
+    std::string workspace;
+    std::string tactic_sources;
+    double seconds = VerifyOptions().time_budget.count();
+    bool skips_verification = false;
+};
+
+class Parser {
+public:
+    explicit Parser(Invocation& invocation) : invocation_(invocation), request_(invocation.request) {
+        app_.description("trtmend repairs an ONNX model that TensorRT refuses, proves that its outputs are unchanged, and builds the engine.");
+        app_.footer("With trtexec's flags, the word 'build' may be left out:\n  trtmend --onnx=model.onnx --saveEngine=model.engine\n\n"
+                    "Exit codes: 0 done; 1 an error remains, or results differ; 2 bad usage or input; 3 something is missing on this machine.");
+        app_.set_version_flag("--version", std::string("trtmend ") + trtmend_version);
+        app_.require_subcommand(1);
+
+        CLI::App& build = add_model_command("build", "Repair, verify, and build an engine with the installed TensorRT");
+        add_repair_flags(build);
+        add_builder_flags(build);
+        add_target_flags(add_model_command("check", "List every fault, with its cause and its repair"));
+        add_repair_flags(add_model_command("fix", "Repair and verify; needs neither TensorRT nor a GPU"));
+        CLI::App& verify = add_model_command("verify", "Compare two models in ONNX Runtime");
+        verify.add_option("OTHER", raw_.other_model, "The model to compare with the first")->required();
+        add_verification_flags(verify);
+        app_.add_subcommand("rules", "Print the rule reference");
+        add_builder_choice(*app_.add_subcommand("doctor", "List the TensorRT installations that trtmend finds"));
+    }
+
+    void parse(std::vector<std::string> arguments) {
+        std::ranges::reverse(arguments);
+        try {
+            app_.parse(arguments);
+        } catch (const CLI::CallForVersion& version) {
+            invocation_.text = std::string(version.what()) + "\n";
+            return;
+        } catch (const CLI::Success&) {
+            invocation_.text = app_.help();
+            return;
+        } catch (const CLI::ParseError& error) {
+            throw bad_input("{}. See 'trtmend --help'.", error.what());
+        }
+        const CLI::App& command = *app_.get_subcommands()[0];
+        invocation_.wants_json = raw_.format == "json";
+        for (const std::string& extra : command.remaining()) throw unexpected_argument(extra, command.get_name());
+        invocation_.command = command.get_name();
+        if (command.get_option_no_throw("MODEL") != nullptr) convert();
+    }
+
+private:
+    CLI::App& add_model_command(const std::string& name, const std::string& description) {
+        CLI::App& command = *app_.add_subcommand(name, description);
+        command.allow_extras()->footer("");
+        command.option_defaults()->take_last();
+        command.add_option("MODEL", raw_.model, "An .onnx or .onnxtxt file");
+        command.add_option("--onnx", raw_.onnx, "The model, as trtexec names it");
+        const std::string shapes = "Shapes (NAME:1x3x224x224,...; for a shape tensor, its values)";
+        command.add_option("--minShapes", request_.shapes.min, "The smallest")->group(shapes);
+        command.add_option("--optShapes", request_.shapes.opt, "The usual; alone, the only")->group(shapes);
+        command.add_option("--maxShapes", request_.shapes.max, "The largest")->group(shapes);
+        command.add_option("--shapes", request_.shapes.shapes, "The only, for an input without the other flags")->group(shapes);
+        command.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember({"text", "json"}));
+        return command;
+    }
+
+    void add_builder_choice(CLI::App& command) {
+        auto* python = command.add_option("--python", request_.builder.python, "The interpreter whose TensorRT to use");
+        command.add_option("--trtexec", request_.builder.trtexec, "The trtexec to use")->excludes(python);
+    }
+
+    void add_target_flags(CLI::App& command) {
+        command.add_option("--target", request_.target, "7.1 to 11.x, rtx, or jetpack-N.N; by default the TensorRT that you installed");
+        add_builder_choice(command);
+    }
+
+    void add_verification_flags(CLI::App& command) {
+        const std::string group = "Verification";
+        const CLI::Range not_negative(0.0, longest_time_budget);
+        Tolerance& tolerance = request_.verify_options.tolerance;
+        command.add_option("--inputs", raw_.inputs, "An .npz, an .npy, or a folder of them; may be repeated")->group(group)->take_all();
+        command.add_option("--rtol", tolerance.rtol, "Relative tolerance")->group(group)->check(not_negative);
+        command.add_option("--atol", tolerance.atol, "Absolute tolerance")->group(group)->check(not_negative);
+        command.add_option("--verify-seconds", raw_.seconds, "Time budget for generated inputs")->group(group)->check(not_negative)->capture_default_str();
+    }
+
+    void add_repair_flags(CLI::App& command) {
+        command.add_option("-o,--output", raw_.other_model, "Where to save the repaired model; by default NAME.fixed.onnx");
+        add_target_flags(command);
+        add_verification_flags(command);
+        command.add_flag("--no-verify", raw_.skips_verification, "Skip the comparison with the original")->group("Verification");
+    }
+
+    void add_builder_flags(CLI::App& command) {
+        BuilderSettings& settings = request_.builder_settings;
+        command.option_defaults()->group("Builder, as in trtexec");
+        command.add_option("--saveEngine", raw_.engine, "Where to save the engine; by default NAME.engine");
+        command.add_option("--memPoolSize", raw_.pools, "workspace:MiB")->take_all()->allow_extra_args(false);
+        command.add_option("--workspace", raw_.workspace, "MiB");
+        command.add_flag("--stronglyTyped", settings.strongly_typed, "Take every type from the model");
+        command.add_flag("--noTF32", settings.no_tf32, "Never round float to TF32");
+        command.add_option("--device", settings.device, "The GPU's index")->check(CLI::NonNegativeNumber);
+        command.add_option("--plugins,--staticPlugins", settings.plugins, "A plugin library to load; may be repeated")->take_all()->allow_extra_args(false);
+        command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
+        command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
+        command.add_flag("--skipInference,--buildOnly", "Do not run the engine");
+        command.add_flag("--verbose", invocation_.is_verbose, "Show TensorRT's log as well as saving it");
+    }
+
+    void convert() {
+        if (raw_.model.empty() == raw_.onnx.empty()) {
+            throw bad_input("give one model, as in 'trtmend {} model.onnx' or with --onnx=model.onnx.", invocation_.command);
+        }
+        request_.model = raw_.model + raw_.onnx;
+        request_.other_model = raw_.other_model;
+        request_.engine = raw_.engine;
+        request_.inputs.assign(raw_.inputs.begin(), raw_.inputs.end());
+        request_.verifies = !raw_.skips_verification;
+        request_.verify_options.time_budget = Seconds(raw_.seconds);
+
+        BuilderSettings& settings = request_.builder_settings;
+        settings.timing_cache = raw_.timing_cache;
+        if (!raw_.workspace.empty()) raw_.pools.insert(raw_.pools.begin(), "workspace:" + raw_.workspace);
+        if (!raw_.pools.empty()) settings.memory_pools = parse_memory_pools(join(raw_.pools, ","));
+        if (!raw_.tactic_sources.empty()) settings.tactic_sources = parse_tactic_sources(raw_.tactic_sources);
+    }
+
+    CLI::App app_{"", "trtmend"};
+    RawFlags raw_;
+    Invocation& invocation_;
+    Request& request_;
+};
+
+}  // namespace
+
+void parse_arguments(std::vector<std::string> arguments, Invocation& invocation) {
+    if (arguments.empty()) throw bad_input("give a command, as in 'trtmend build model.onnx'. See 'trtmend --help'.");
+    const std::string first = arguments[0];
+    if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"})) {
+        arguments.insert(arguments.begin(), "build");
+    } else if (!first.starts_with('-') && !is_one_of(first, {"build", "check", "fix", "verify", "rules", "doctor"})) {
+        throw bad_input("'{}' is not a command. Start with build, check, fix or verify, as in 'trtmend build model.onnx'.", first);
+    }
+    Parser(invocation).parse(std::move(arguments));
+}
+
+}  // namespace trtmend

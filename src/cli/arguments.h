@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pipeline/pipeline.h"
+
+namespace trtmend {
+
+struct Invocation {
+    /// Empty if `text` is all there is to do, as for --help.
+    std::string command;
+    std::string text;
+    Request request;
+    bool wants_json = false;
+    bool is_verbose = false;
+};
+
+/// Fills `invocation` as far as it gets, so that even an error can be reported in the format that was asked for.
+void parse_arguments(std::vector<std::string> arguments, Invocation& invocation);
+
+}  // namespace trtmend

@@ -1,0 +1,98 @@
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/builder.h"
+#include "engine/embedded_worker.h"
+#include "io/shape_spec.h"
+
+namespace trtmend {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view progress_mark = "@trtmend-progress ";
+constexpr Seconds import_time_limit{120};
+
+struct Answer {
+    ExitStatus status;
+    /// Empty if the worker died.
+    Json fields = Json::object();
+    std::string last_line;
+
+    std::string operator[](const char* key) const { return fields.value(key, ""); }
+};
+
+Answer ask_worker(const fs::path& python, const Json& request, const ProgramWatcher& watcher) {
+    const ScratchFolder scratch;
+    write_file(scratch / "trtmend_worker.py", embedded::worker);
+    write_file(scratch / "request.json", request.dump(-1, ' ', true, Json::error_handler_t::replace));
+    Answer answer;
+    ProgramWatcher relay = watcher;
+    relay.on_line = [&](std::string_view line) {
+        if (!trim(line).empty()) answer.last_line = trim(line);
+        if (watcher.on_line) watcher.on_line(line);
+    };
+    answer.status = run_program({python.string(), scratch / "trtmend_worker.py", scratch / "request.json", scratch / "answer.json"}, relay);
+    if (answer.status.succeeded() && fs::exists(scratch / "answer.json")) answer.fields = Json::parse(map_file(scratch / "answer.json").view);
+    return answer;
+}
+
+class PythonBuilder : public Builder {
+public:
+    using Builder::Builder;
+
+    std::string build(const BuildJob& job, const BuildWatcher& watcher) const override {
+        const BuilderSettings& settings = job.settings;
+        const fs::path& cache = settings.timing_cache;
+        const auto cache_stage = cache.empty() ? nullptr : std::make_unique<ScratchFolder>(cache);
+        const Json request{
+            {"prefers_rtx", installation.release.is_rtx},
+            {"model", job.model.string()},
+            {"engine", job.engine.string()},
+            {"profile", Json::parse(profile_to_json(job.profile))},
+            {"pools", settings.memory_pools},
+            {"strongly_typed", settings.strongly_typed},
+            {"no_tf32", settings.no_tf32},
+            {"device", settings.device ? Json(*settings.device) : Json()},
+            {"plugins", settings.plugins},
+            {"tactic_sources", settings.tactic_sources},
+            {"old_timing_cache", cache.string()},
+            {"new_timing_cache", cache_stage ? (*cache_stage / cache.filename()).string() : ""},
+        };
+        FirstError logged;
+        const auto on_line = [&](std::string_view line) {
+            if (line.starts_with(progress_mark)) {
+                watcher.on_phase(line.substr(progress_mark.size()));
+            } else if (!line.empty()) {
+                logged.see(line);
+                watcher.on_log_line(line);
+            }
+        };
+        const Answer answer = ask_worker(installation.program, request, {on_line, watcher.on_tick});
+
+        const std::string stage = answer["stage"];
+        const std::string message = one_line(answer["message"]);
+        if (stage == "done" && cache_stage) cache_stage->publish(cache.filename());
+        if (stage == "done") return "";
+        if (stage == "usage") throw bad_input("{}", message);
+        if (stage == "machine") throw missing("{}. Run 'trtmend fix' here, and build where the engine will run.", message);
+        const std::string cause = message.empty() ? logged.text() : message;
+        if (stage == "parse") return "the parser refused the model: " + cause;
+        if (stage == "build") return "the builder refused the model: " + cause;
+        return fmt::format("the builder {}: {}", answer.status.text(), cause.empty() ? answer.last_line : cause);
+    }
+};
+
+}  // namespace
+
+std::unique_ptr<Builder> python_builder(const fs::path& python, bool prefers_rtx) {
+    const Answer answer = ask_worker(python, {{"prefers_rtx", prefers_rtx}}, {.time_limit = import_time_limit});
+    if (answer["stage"] == "absent") return nullptr;
+    if (answer["stage"] == "machine") throw missing("in {}, {}", python.string(), answer["message"]);
+    const auto release = answer.fields.value("is_rtx", false) ? Release::rtx() : Release::parse(answer["version"]);
+    if (!release) throw missing("{} {} when asked for its TensorRT: {}", python.string(), answer.status.text(), answer.last_line);
+    return std::make_unique<PythonBuilder>(Installation{*release, answer["version"], python, answer.fields.value("is_managed", false)});
+}
+
+}  // namespace trtmend

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/profile.h"
+#include "system/files.h"
+#include "target/release.h"
+
+namespace trtmend {
+
+/// trtexec's options for the builder.
+struct BuilderSettings {
+    /// Bytes, by trtexec's name of the pool.
+    std::map<std::string, uint64_t> memory_pools;
+    bool strongly_typed = false;
+    bool no_tf32 = false;
+    std::optional<int> device;
+    std::vector<std::string> plugins;
+    fs::path timing_cache;
+    /// "+CUBLAS", "-CUDNN".
+    std::vector<std::string> tactic_sources;
+};
+
+/// "workspace:10000,tacticSharedMem:48K". A bare number is in MiB.
+std::map<std::string, uint64_t> parse_memory_pools(std::string_view text);
+/// "-CUDNN,+CUBLAS".
+std::vector<std::string> parse_tactic_sources(std::string_view text);
+
+/// Throws if the release lacks one of the settings.
+void check_settings(const BuilderSettings& settings, Release release);
+
+struct BuildJob {
+    fs::path model;
+    fs::path engine;
+    Profile profile;
+    BuilderSettings settings;
+};
+
+/// The job in the flags of that release's trtexec, without the program's name.
+std::vector<std::string> trtexec_flags(const BuildJob& job, Release release);
+
+}  // namespace trtmend

@@ -1,0 +1,196 @@
+#include "io/libonnx.h"
+
+#include <onnx/checker.h>
+#include <onnx/defs/parser.h>
+#include <onnx/defs/schema.h>
+#include <onnx/inliner/inliner.h>
+#include <onnx/shape_inference/implementation.h>
+#include <onnx/version_converter/convert.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/model_decoder.h"
+#include "io/model_encoder.h"
+
+namespace trtmend::libonnx {
+namespace {
+
+constexpr size_t largest_inline_tensor = 1024;
+
+/// A ModelProto whose large tensors are only numbers in `weights`.
+struct Skeleton {
+    onnx::ModelProto proto;
+    std::vector<Bytes> weights;
+
+    explicit Skeleton(const Model& model) {
+        const auto withhold = [this](const Tensor& tensor) -> std::optional<ExternalData> {
+            if (tensor.bytes.view.size() <= largest_inline_tensor) return std::nullopt;
+            weights.push_back(tensor.bytes);
+            // The checker looks for no file whose name starts with '#'.
+            return ExternalData{"#weights", weights.size() - 1, tensor.bytes.view.size()};
+        };
+        if (!proto.ParseFromString(encode_model(model, withhold).flatten())) throw wire::Malformed("protobuf cannot parse it");
+    }
+
+    std::unique_ptr<Model> restore(const Model& original) const {
+        auto model = decode_model(Bytes::own(proto.SerializeAsString()), [this](const ExternalData& data) {
+            if (data.location != "#weights") throw wire::Malformed("a local function refers to external data");
+            return weights.at(data.offset);
+        });
+        model->source_files = original.source_files;
+        model->inlined_functions = original.inlined_functions;
+        return model;
+    }
+};
+
+const onnx::OpSchema* schema_of(const Node& node) {
+    const auto& opsets = node.graph->model->opsets;
+    const auto found = opsets.find(node.domain);
+    if (found == opsets.end()) return nullptr;
+    return onnx::OpSchemaRegistry::Schema(node.op, static_cast<int>(found->second), node.domain);
+}
+
+template <typename Proto>
+Proto parsed(const wire::Message& message) {
+    Proto proto;
+    if (!proto.ParseFromString(message.flatten())) throw wire::Malformed("protobuf cannot parse it");
+    return proto;
+}
+
+onnx::TypeProto to_proto(const ValueType& type) {
+    onnx::TypeProto proto;
+    auto& tensor = *(type.is_sequence ? proto.mutable_sequence_type()->mutable_elem_type() : &proto)->mutable_tensor_type();
+    tensor.set_elem_type(static_cast<int>(type.type));
+    if (!type.shape) return proto;
+    auto& shape = *tensor.mutable_shape();
+    for (const DeclaredDim& dim : *type.shape) {
+        if (dim.size) {
+            shape.add_dim()->set_dim_value(*dim.size);
+        } else {
+            shape.add_dim()->set_dim_param(dim.name);
+        }
+    }
+    return proto;
+}
+
+ValueType from_proto(const onnx::TypeProto& proto) {
+    if (proto.has_sequence_type()) {
+        return {static_cast<DataType>(proto.sequence_type().elem_type().tensor_type().elem_type()), true};
+    }
+    ValueType type{static_cast<DataType>(proto.tensor_type().elem_type())};
+    if (!proto.tensor_type().has_shape()) return type;
+    auto& shape = type.shape.emplace();
+    for (const auto& dim : proto.tensor_type().shape().dim()) {
+        const bool is_known = dim.has_dim_value() && dim.dim_value() >= 0;
+        shape.push_back({is_known ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
+    }
+    return type;
+}
+
+}  // namespace
+
+std::string parse_text(std::string_view text) {
+    onnx::ModelProto proto;
+    const std::string terminated(text);
+    std::string complaint;
+    try {
+        const auto status = onnx::OnnxParser::Parse(proto, terminated.c_str());
+        if (status.IsOK()) return proto.SerializeAsString();
+        complaint = status.ErrorMessage();
+    } catch (const std::exception& error) {
+        complaint = error.what();
+    }
+    throw wire::Malformed(one_line(complaint).substr(0, 300));
+}
+
+std::unique_ptr<Model> inline_functions(const Model& model) {
+    Skeleton skeleton(model);
+    std::vector<std::string> names;
+    for (const auto& function : skeleton.proto.functions()) names.push_back(function.name());
+    try {
+        onnx::inliner::InlineLocalFunctions(skeleton.proto, true);
+    } catch (const std::exception& error) {
+        throw wire::Malformed("its local functions cannot be inlined: " + one_line(error.what()));
+    }
+    auto result = skeleton.restore(model);
+    result->inlined_functions = names;
+    return result;
+}
+
+std::unique_ptr<Model> convert_opset(const Model& model, int opset) {
+    Skeleton skeleton(model);
+    try {
+        skeleton.proto = onnx::version_conversion::ConvertVersion(skeleton.proto, opset);
+        return skeleton.restore(model);
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
+bool is_standard(const Node& node) { return schema_of(node) != nullptr; }
+
+std::optional<std::string> schema_violation(const Node& node) {
+    const onnx::OpSchema* schema = schema_of(node);
+    if (schema == nullptr || schema->Deprecated()) return std::nullopt;
+    if (node.is("Constant") && node.inputs().empty() && node.output() != nullptr) return std::nullopt;
+    auto proto = parsed<onnx::NodeProto>(encode_bare_node(node));
+    // TensorRT ignores attributes that it does not know, so they are no reason to turn a model away.
+    auto& attributes = *proto.mutable_attribute();
+    for (int i = attributes.size(); i-- > 0;) {
+        if (!schema->attributes().contains(attributes[i].name())) attributes.DeleteSubrange(i, 1);
+    }
+    try {
+        schema->Verify(proto);
+        return std::nullopt;
+    } catch (const std::exception& error) {
+        return one_line(error.what());
+    }
+}
+
+std::optional<std::string> checker_complaint(const Model& model) {
+    try {
+        Skeleton skeleton(model);
+        onnx::checker::check_model(skeleton.proto);
+        onnx::shape_inference::InferShapes(skeleton.proto, onnx::OpSchemaRegistry::Instance(), onnx::ShapeInferenceOptions{true, 0, false});
+        return std::nullopt;
+    } catch (const std::exception& error) {
+        return one_line(error.what());
+    }
+}
+
+std::vector<ValueType> infer(const Node& node, const std::vector<ValueType>& inputs) {
+    std::vector<ValueType> outputs(node.outputs().size());
+    const onnx::OpSchema* schema = schema_of(node);
+    if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return outputs;
+
+    auto proto = parsed<onnx::NodeProto>(encode_bare_node(node));
+    std::deque<onnx::TypeProto> types;
+    std::deque<onnx::TensorProto> tensors;
+    std::unordered_map<std::string, onnx::TypeProto*> types_by_name;
+    std::unordered_map<std::string, const onnx::TensorProto*> tensors_by_name;
+    for (int i = 0; i < proto.input_size(); ++i) {
+        if (node.input(i) == nullptr) continue;
+        if (inputs[i].type == DataType::Undefined) return outputs;
+        const std::string name = std::to_string(i);
+        proto.set_input(i, name);
+        types_by_name[name] = &types.emplace_back(to_proto(inputs[i]));
+        if (const auto& value = inputs[i].value) {
+            tensors_by_name[name] = &tensors.emplace_back(parsed<onnx::TensorProto>(encode_tensor(name, *value)));
+        }
+    }
+    const onnx::ShapeInferenceOptions options;
+    onnx::shape_inference::InferenceContextImpl context(proto, types_by_name, tensors_by_name, {}, options);
+    bool is_complete = true;
+    try {
+        schema->GetTypeAndShapeInferenceFunction()(context);
+    } catch (const std::exception&) {
+        is_complete = false;
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+        outputs[i] = from_proto(*context.getOutputType(i));
+        if (!is_complete) outputs[i].shape.reset();
+    }
+    return outputs;
+}
+
+}  // namespace trtmend::libonnx

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+// What trtmend asks of libonnx. Protobuf's classes stay behind this header, and weights never pass through them.
+
+namespace trtmend::libonnx {
+
+/// Turns ONNX's text syntax into an encoded ModelProto. Throws wire::Malformed.
+std::string parse_text(std::string_view text);
+
+/// A copy in which local functions are replaced by their bodies.
+std::unique_ptr<Model> inline_functions(const Model& model);
+/// A copy in another opset; null if libonnx cannot convert it.
+std::unique_ptr<Model> convert_opset(const Model& model, int opset);
+
+/// Whether the standard defines this operator in the model's opset.
+bool is_standard(const Node& node);
+/// How a standard node breaks its operator's schema, if it does.
+std::optional<std::string> schema_violation(const Node& node);
+/// The verdict of ONNX's checker, types included, if it is not "valid".
+std::optional<std::string> checker_complaint(const Model& model);
+
+struct ValueType {
+    DataType type = DataType::Undefined;
+    bool is_sequence = false;
+    std::optional<std::vector<DeclaredDim>> shape;
+    /// Of an input, where it is known.
+    std::optional<Tensor> value;
+};
+
+/// ONNX's own inference for one node without subgraphs. Outputs that it cannot infer are left blank.
+std::vector<ValueType> infer(const Node& node, const std::vector<ValueType>& inputs);
+
+}  // namespace trtmend::libonnx

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/tensor.h"
+#include "system/files.h"
+
+namespace trtmend {
+
+/// Takes either byte order and Fortran order. Refuses pickles. `origin` names the array in messages.
+Tensor decode_npy(const Bytes& file, const std::string& origin);
+std::string encode_npy(const Tensor& tensor);
+
+Tensors read_npz(const fs::path& path);
+void write_npz(const Tensors& tensors, const fs::path& path);
+
+}  // namespace trtmend

@@ -1,0 +1,151 @@
+#include "io/shape_spec.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace trtmend {
+namespace {
+
+/// Splits at the commas that lie outside quotes and brackets.
+std::vector<std::string> split_entries(std::string_view spec) {
+    std::vector<std::string> entries(1);
+    char closer = 0;
+    for (const char c : spec) {
+        if (c == ',' && closer == 0) {
+            entries.emplace_back();
+            continue;
+        }
+        entries.back() += c;
+        if (c == closer) {
+            closer = 0;
+        } else if (const size_t kind = std::string_view("'\"[(").find(c); closer == 0 && kind != std::string_view::npos) {
+            closer = std::string_view("'\"])")[kind];
+        }
+    }
+    return entries;
+}
+
+std::string_view without_enclosing(std::string_view text, std::initializer_list<std::string_view> pairs) {
+    text = trim(text);
+    for (const std::string_view pair : pairs) {
+        if (text.size() >= 2 && text.front() == pair[0] && text.back() == pair[1]) return trim(text.substr(1, text.size() - 2));
+    }
+    return text;
+}
+
+std::optional<Ints> parse_dims(std::string_view text) {
+    std::string plain = lowercase(without_enclosing(text, {"[]", "()"}));
+    if (plain == "scalar") return Ints{};
+    for (const std::string_view times : {"*", ",", "×"}) plain = replace_all(plain, times, "x");
+    Ints dims;
+    for (const std::string& part : split(plain, 'x')) {
+        const auto dim = parse_integer(trim(part));
+        if (!dim) return std::nullopt;
+        dims.push_back(*dim);
+    }
+    return dims;
+}
+
+void check_order(const std::string& name, const InputRange& range) {
+    if (range.min.size() != range.opt.size() || range.max.size() != range.opt.size()) {
+        throw bad_input("the shapes of '{}' differ in rank: {}, {} and {}. Give all three the same number of dimensions.",
+                        name, join(range.min, "x"), join(range.opt, "x"), join(range.max, "x"));
+    }
+    for (size_t axis = 0; axis < range.opt.size(); ++axis) {
+        if (range.min[axis] > range.max[axis]) {
+            throw bad_input("for '{}', --minShapes ({}) is above --maxShapes ({}) on axis {}. Swap or correct them.", name,
+                            join(range.min, "x"), join(range.max, "x"), axis);
+        }
+    }
+    if (!range.contains(range.opt)) {
+        throw bad_input("for '{}', --optShapes ({}) does not lie between --minShapes ({}) and --maxShapes ({}). Correct one of them.",
+                        name, join(range.opt, "x"), join(range.min, "x"), join(range.max, "x"));
+    }
+}
+
+}  // namespace
+
+std::map<std::string, Ints> parse_shape_spec(std::string_view spec, std::string_view flag) {
+    std::map<std::string, Ints> shapes;
+    // Quotes around the whole list arrive when no POSIX shell has removed them.
+    for (const std::string& entry : split_entries(without_enclosing(spec, {"''", "\"\""}))) {
+        if (trim(entry).empty()) continue;
+        const size_t colon = entry.rfind(':');
+        const auto dims = colon == std::string::npos ? std::nullopt : parse_dims(std::string_view(entry).substr(colon + 1));
+        if (!dims) throw bad_input("cannot read '{}' in {}. Write NAME:DIMS, as in {}=image:1x3x224x224.", entry, flag, flag);
+        const std::string name(without_enclosing(std::string_view(entry).substr(0, colon), {"''", "\"\""}));
+        if (!shapes.emplace(name, *dims).second) throw bad_input("{} names '{}' twice. Keep one.", flag, name);
+    }
+    return shapes;
+}
+
+Profile parse_profile(const ShapeFlags& flags) {
+    const auto min = parse_shape_spec(flags.min, "--minShapes");
+    const auto max = parse_shape_spec(flags.max, "--maxShapes");
+    const auto run = parse_shape_spec(flags.shapes, "--shapes");
+    auto opt = parse_shape_spec(flags.opt, "--optShapes");
+    opt.insert(run.begin(), run.end());
+
+    Profile profile;
+    for (const auto& [name, dims] : opt) profile[name] = {dims, dims, dims};
+    for (const auto* end : {&min, &max}) {
+        for (const auto& entry : *end) {
+            const std::string& name = entry.first;
+            for (const auto& [given, flag] : {std::pair{&min, "--minShapes"}, {&opt, "--optShapes"}, {&max, "--maxShapes"}}) {
+                if (given->contains(name)) continue;
+                throw bad_input("{} has no entry for '{}'. Give an input --optShapes alone, or all of --minShapes, --optShapes and --maxShapes.", flag, name);
+            }
+            profile[name] = {min.at(name), opt.at(name), max.at(name)};
+        }
+    }
+    for (const auto& [name, range] : profile) check_order(name, range);
+    for (const auto& [name, dims] : run) {
+        if (profile[name].contains(dims)) continue;
+        throw bad_input("for '{}', --shapes ({}) lies outside the profile ({} to {}). Widen the profile, or drop --shapes.", name,
+                        join(dims, "x"), join(profile[name].min, "x"), join(profile[name].max, "x"));
+    }
+    return profile;
+}
+
+std::string shape_spec(const Profile& profile, Ints InputRange::* end, bool quote_colons) {
+    std::vector<std::string> entries;
+    for (const auto& [name, range] : profile) {
+        const char* quote = quote_colons && name.find_first_of(":,") != std::string::npos ? "'" : "";
+        entries.push_back(fmt::format("{0}{1}{0}:{2}", quote, name, join(range.*end, "x")));
+    }
+    return join(entries, ",");
+}
+
+std::vector<std::string> shape_flags(const Profile& profile) {
+    if (profile.empty()) return {};
+    return {"--minShapes=" + shape_spec(profile, &InputRange::min), "--optShapes=" + shape_spec(profile, &InputRange::opt),
+            "--maxShapes=" + shape_spec(profile, &InputRange::max)};
+}
+
+std::string profile_to_json(const Profile& profile) {
+    auto json = nlohmann::ordered_json::object();
+    for (const auto& [name, range] : profile) {
+        json[name] = {{"min", range.min}, {"opt", range.opt}, {"max", range.max}, {"values", range.holds_values}};
+    }
+    return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Profile profile_from_json(const std::string& text) {
+    Profile profile;
+    try {
+        const auto json = nlohmann::json::parse(text);
+        for (const auto& [name, entry] : json.items()) {
+            profile[name] = {entry.at("min").get<Ints>(), entry.at("opt").get<Ints>(), entry.at("max").get<Ints>(), entry.at("values").get<bool>()};
+            check_order(name, profile[name]);
+        }
+    } catch (const nlohmann::json::exception&) {
+        throw bad_input("the model's trtmend.profile metadata is damaged. Repair the original model again.");
+    }
+    return profile;
+}
+
+}  // namespace trtmend

@@ -1,0 +1,109 @@
+#include "ir/walk.h"
+
+#include <unordered_map>
+
+#include "base/text.h"
+
+namespace trtmend {
+namespace {
+
+void collect_nodes(const Graph& graph, std::vector<Node*>& nodes) {
+    for (Node* node : graph.nodes) {
+        nodes.push_back(node);
+        for (const Graph* inner : node->subgraphs()) collect_nodes(*inner, nodes);
+    }
+}
+
+}  // namespace
+
+std::vector<Node*> all_nodes(const Graph& graph) {
+    std::vector<Node*> nodes;
+    collect_nodes(graph, nodes);
+    return nodes;
+}
+
+std::vector<Graph*> all_graphs(Graph& graph) {
+    std::vector<Graph*> graphs{&graph};
+    for (const Node* node : all_nodes(graph)) {
+        for (Graph* inner : node->subgraphs()) graphs.push_back(inner);
+    }
+    return graphs;
+}
+
+Values own_values(const Graph& graph) {
+    Values values = graph.inputs;
+    std::erase_if(values, [](const Value* input) { return input->initializer.has_value(); });
+    values.insert(values.end(), graph.initializers.begin(), graph.initializers.end());
+    for (const Node* node : graph.nodes) values.insert(values.end(), node->outputs().begin(), node->outputs().end());
+    std::erase(values, nullptr);
+    return values;
+}
+
+Values values_read_by(const Node& node) {
+    Values values = node.inputs();
+    std::erase(values, nullptr);
+    for (const Graph* inner : node.subgraphs()) {
+        for (const Node* reader : all_nodes(*inner)) {
+            for (Value* input : reader->inputs()) {
+                if (input != nullptr && !encloses(*inner, *input->graph)) values.push_back(input);
+            }
+        }
+    }
+    return values;
+}
+
+bool encloses(const Graph& outer, const Graph& inner) {
+    const Graph* graph = &inner;
+    while (graph != nullptr && graph != &outer) graph = graph->parent();
+    return graph != nullptr;
+}
+
+Node* ancestor_in(const Graph& graph, Node& node) {
+    Node* current = &node;
+    while (current != nullptr && current->graph != &graph) current = current->graph->owner;
+    return current;
+}
+
+const Node* enclosing(const Node& node, std::string_view op) {
+    const Node* owner = node.graph->owner;
+    while (owner != nullptr && !owner->is(op)) owner = owner->graph->owner;
+    return owner;
+}
+
+bool sort_nodes(Graph& graph) {
+    enum class Mark { New, Open, Placed };
+    std::unordered_map<const Node*, Mark> marks;
+    // An explicit stack, since a chain may be as long as the graph.
+    std::vector<Node*> stack(graph.nodes.rbegin(), graph.nodes.rend());
+    while (!stack.empty()) {
+        Node* node = stack.back();
+        const Mark mark = marks[node];
+        if (mark != Mark::New) {
+            if (mark == Mark::Open) graph.adopt(*node);
+            marks[node] = Mark::Placed;
+            stack.pop_back();
+            continue;
+        }
+        marks[node] = Mark::Open;
+        for (const Value* value : values_read_by(*node)) {
+            if (value->producer == nullptr || value->graph != &graph) continue;
+            if (marks[value->producer] == Mark::Open) return false;
+            if (marks[value->producer] == Mark::New) stack.push_back(value->producer);
+        }
+    }
+    return true;
+}
+
+std::string display_name(const Node& node) {
+    if (!node.name.empty()) return node.name;
+    return "node_of_" + (node.output() != nullptr ? node.output()->name : node.op);
+}
+
+std::string describe(const Node& node) { return node.op + " '" + display_name(node) + "'"; }
+
+bool is_random(const Node& node) {
+    return node.op.starts_with("Random") || is_one_of(node.op, {"Bernoulli", "Multinomial"}) ||
+           (node.is("Dropout") && node.input(2) != nullptr);
+}
+
+}  // namespace trtmend

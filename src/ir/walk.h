@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace trtmend {
+
+/// Every node, each before the nodes of its own subgraphs. A snapshot: the graph may be edited meanwhile.
+std::vector<Node*> all_nodes(const Graph& graph);
+/// This graph and all graphs inside it, outer ones first.
+std::vector<Graph*> all_graphs(Graph& graph);
+/// Inputs, initializers and node outputs of this graph alone.
+Values own_values(const Graph& graph);
+/// A node's inputs, and the values that its subgraphs capture from outside it.
+Values values_read_by(const Node& node);
+/// True also if they are the same graph.
+bool encloses(const Graph& outer, const Graph& inner);
+/// The node of `graph` that is `node` or holds it; null if there is none.
+Node* ancestor_in(const Graph& graph, Node& node);
+/// The innermost `op` that holds this node, or null.
+const Node* enclosing(const Node& node, std::string_view op);
+/// Restores topological order, moving as little as it can. Returns false if there is a cycle.
+bool sort_nodes(Graph& graph);
+
+/// The node's name or, as TensorRT calls an unnamed one, "node_of_" and its first output.
+std::string display_name(const Node& node);
+/// "Tile '/decoder/Tile'".
+std::string describe(const Node& node);
+bool is_random(const Node& node);
+
+}  // namespace trtmend

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+
+#include "pipeline/pipeline.h"
+
+namespace trtmend {
+
+/// The steps that the commands share, for one model.
+class Job {
+public:
+    /// Reads the model, the profile and the samples. `recorded` stands in if no shapes were typed.
+    explicit Job(const Request& request, Report::Command command, const Profile& recorded = {});
+
+    Report report;
+
+    void step(std::string_view text) const;
+    /// Refuses a path that would overwrite one of the user's files, or that is no place for a file.
+    void check_destination(const fs::path& path, std::string_view flag) const;
+    /// Refuses shape flags that leave out the values of a shape tensor.
+    void require_shape_values() const;
+
+    /// Repairs a copy in memory.
+    void mend(const TargetChoice& target, const std::vector<Rule>& rules);
+    /// `may_run` allows ONNX Runtime to try the guessed sizes.
+    void complete_profile(bool may_run);
+    /// Writes the repaired model or, if nothing was changed, the original.
+    void save(const fs::path& path) const;
+    /// Returns whether the candidate was found equal. A failing input is saved under `name`'s stem, in its folder.
+    bool verify(const fs::path& candidate, const fs::path& name);
+    /// Saves, verifies if there is reason to, and only then moves the model into place. Returns whether it did.
+    bool deliver(const fs::path& path);
+
+    bool has_open_errors() const;
+
+private:
+    void bind_shapes(const Profile& recorded);
+    std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs) const;
+    std::string find_culprit(const Sample& sample);
+    Verifier& verifier();
+
+    const Request& request_;
+    std::unique_ptr<Model> original_;
+    std::set<const Value*> shape_inputs_;
+    std::vector<Sample> samples_;
+    Assumptions assumptions_;
+    const std::vector<Rule>* rules_ = nullptr;
+    std::unique_ptr<Model> mended_;
+    std::vector<AppliedRepair> repairs_;
+    std::unique_ptr<InputSpace> space_;
+    std::unique_ptr<Verifier> verifier_;
+};
+
+/// The profile outside which a repaired model refuses to run; empty if it has no guard.
+Profile guarded_profile(const Model& model);
+
+}  // namespace trtmend

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "engine/discovery.h"
+#include "io/shape_spec.h"
+#include "rules/mend.h"
+#include "verify/guess_profile.h"
+#include "verify/verifier.h"
+
+// The library's entry points, one for each command. Each returns a Report, or throws Error for bad input or for something
+// that the machine lacks.
+
+namespace trtmend {
+
+/// For a display. Every member may be empty.
+struct Progress {
+    std::function<void(std::string_view)> on_step;
+    std::function<void()> on_tick;
+    std::function<void(std::string_view)> on_builder_log;
+};
+
+struct Request {
+    fs::path model;
+    /// As `--target` takes it; empty for the default.
+    std::string target;
+    ShapeFlags shapes;
+    std::vector<fs::path> inputs;
+    bool verifies = true;
+    VerifyOptions verify_options;
+    /// For the repaired model; for verify(), the model to compare. Empty for a name made from the model's.
+    fs::path other_model;
+    fs::path engine;
+    BuilderChoice builder;
+    BuilderSettings builder_settings;
+    Progress progress;
+};
+
+struct TargetChoice {
+    enum class Reason { Flag, Installed, Default };
+    Target target;
+    Reason reason = Reason::Flag;
+};
+
+struct InterfaceChange {
+    std::string name;
+    bool is_input = true;
+    DataType from = DataType::Undefined;
+    DataType to = DataType::Undefined;
+};
+
+struct VerificationReport {
+    Verification result;
+    /// Into Report::findings: the repairs that no input exercised.
+    std::vector<size_t> unexercised;
+    /// After a mismatch: the first repair that causes it, and where the input was saved.
+    std::string culprit;
+    fs::path saved_input;
+};
+
+struct EngineReport {
+    Installation builder;
+    fs::path log;
+    /// Empty if the build failed.
+    fs::path path;
+    std::string failure;
+    Seconds time{};
+};
+
+struct NextSteps {
+    /// Ready for a shell.
+    std::string command;
+    /// For ONNX Runtime's TensorRT provider.
+    Metadata provider_options;
+};
+
+struct Report {
+    enum class Command { Check, Fix, Verify, Build };
+
+    Command command = Command::Check;
+    ExitCode exit_code = ExitCode::Done;
+    fs::path model;
+    /// Absent for verify().
+    std::optional<TargetChoice> target;
+    std::vector<Finding> findings;
+    size_t repair_count = 0;
+    bool is_guarded = false;
+    std::vector<InterfaceChange> interface_changes;
+    /// Absent for check().
+    std::optional<WorkingProfile> profile;
+    /// Absent if nothing was changed, or with `--no-verify`.
+    std::optional<VerificationReport> verification;
+    /// The model that was saved or, for verify(), compared. Empty if none was saved.
+    fs::path other_model;
+    std::optional<EngineReport> engine;
+    std::optional<NextSteps> next_steps;
+};
+
+Report check(const Request& request);
+/// `rules` is for tests.
+Report fix(const Request& request, const std::vector<Rule>& rules = all_rules());
+Report verify(const Request& request);
+Report build(const Request& request);
+
+}  // namespace trtmend

@@ -1,0 +1,154 @@
+// PyTorch exports `x.squeeze(0)` as `If(N == 1) {Squeeze(x)} {x}`. Once the consumers are inside, both branches often do
+// the same arithmetic on the same elements, and differ only in axes of length one. Then the general branch serves alone.
+//
+// The proof numbers values: two get the same number if they hold the same elements in the same order, whatever their shapes.
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "io/model_encoder.h"
+#include "ir/walk.h"
+#include "rewrite/branches.h"
+#include "rewrite/edit.h"
+
+namespace trtmend {
+namespace {
+
+bool is_view(const Node& node) { return is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}); }
+
+bool is_pointwise(const Node& node) {
+    return is_one_of(node.op, {"Abs", "Add", "And", "Cast", "Ceil", "Clip", "Cos", "Div", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu",
+                               "Greater", "GreaterOrEqual", "HardSigmoid", "HardSwish", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max",
+                               "Min", "Mish", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid",
+                               "Sign", "Sin", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"});
+}
+
+class Numbering {
+public:
+    Numbering(const Analysis& facts, const PinnedBranch& pinned) : facts_(facts), pinned_(pinned) {}
+
+    /// In order, so that no chain is followed by recursion.
+    void number_branch(const Graph& branch) {
+        for (const Node* node : branch.nodes) {
+            for (size_t i = 0; i < node->outputs().size(); ++i) {
+                if (const Value* value = node->output(i)) numbers_[value] = number_output(*node, i);
+            }
+        }
+    }
+
+    size_t number_of(const Value* value) {
+        if (const auto found = numbers_.find(value); found != numbers_.end()) return found->second;
+        if (value == nullptr) return intern({"omitted"});
+        return number_of_contents(*value).value_or(unique(*value));
+    }
+
+    std::optional<Shape> shape_of(const Value* value) const {
+        const auto& shape = facts_[value].shape;
+        return shape ? std::optional(pinned_.apply(*shape)) : std::nullopt;
+    }
+
+private:
+    struct Key {
+        std::string operation;
+        std::vector<size_t> operands;
+        std::vector<Shape> geometry;
+        auto operator<=>(const Key&) const = default;
+    };
+
+    size_t intern(const Key& key) { return keys_.try_emplace(key, keys_.size()).first->second; }
+    size_t unique(const Value& value) { return intern({"value", {value.id}}); }
+
+    std::optional<size_t> number_of_contents(const Value& value) {
+        const Facts& facts = facts_[&value];
+        if (const auto integers = facts.integers()) return intern({name_of(facts.type), {}, {pinned_.apply(*integers)}});
+        if (const auto tensor = facts.constant()) return intern({name_of(facts.type) + ":" + std::string(tensor->bytes.view)});
+        return std::nullopt;
+    }
+
+    size_t number_output(const Node& node, size_t index) {
+        const Value& value = *node.output(index);
+        if (const auto number = number_of_contents(value)) return *number;
+        const auto result = shape_of(&value);
+        if (!result || !node.domain.empty() || is_random(node) || !node.subgraphs().empty()) return unique(value);
+        Key key{node.op + std::to_string(index) + encode_attributes(node).flatten()};
+        for (const Value* input : node.inputs()) {
+            const auto shape = input != nullptr ? shape_of(input) : Shape{};
+            if (!shape) return unique(value);
+            key.operands.push_back(number_of(input));
+            key.geometry.push_back(*shape);
+        }
+        if (is_view(node)) return volume(key.geometry[0]) == volume(*result) ? key.operands[0] : unique(value);
+        drop_irrelevant_geometry(node, *result, key);
+        return intern(key);
+    }
+
+    static void drop_irrelevant_geometry(const Node& node, const Shape& result, Key& key) {
+        std::vector<Shape>& shapes = key.geometry;
+        if (is_pointwise(node)) {
+            for (Shape& shape : shapes) {
+                shape.insert(shape.begin(), result.size() - shape.size(), 1);
+                for (size_t axis = result.size(); axis-- > 0;) {
+                    if (result[axis] == 1) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+                }
+            }
+        }
+        // These work on each row alone, however the rows are grouped.
+        const bool along_last_axis = is_one_of(node.op, {"Softmax", "LogSoftmax", "LayerNormalization"}) &&
+                                     node.integer("axis", node.graph->model->opset() < 13 ? 1 : -1) == -1;
+        if ((along_last_axis || (node.op == "MatMul" && shapes[1].size() == 2)) && !shapes[0].empty()) {
+            shapes[0] = {volume(shapes[0], 0, shapes[0].size() - 1), shapes[0].back()};
+        }
+    }
+
+    const Analysis& facts_;
+    const PinnedBranch& pinned_;
+    std::map<Key, size_t> keys_;
+    std::map<const Value*, size_t> numbers_;
+};
+
+}  // namespace
+
+std::optional<PinnedBranch> PinnedBranch::of(const Node& if_node, const Analysis& facts) {
+    const auto condition = facts[if_node.input(0)].scalar();
+    if (!condition) return std::nullopt;
+    const bool is_negated = condition->as_atom() == nullptr;
+    const Expr plain = is_negated ? 1 - *condition : *condition;
+    const Atom* test = plain.as_atom();
+    if (test == nullptr || test->operands.size() != 1) return std::nullopt;
+
+    // `x == 0` pins x. So does `x >= 0`, where one of its sides leaves a single value.
+    const Expr& tested = test->operands[0];
+    const bool pins_when_true = test->kind == Atom::Kind::IsZero || tested.bounds().hi == 0;
+    if (!pins_when_true && tested.bounds().lo != -1) return std::nullopt;
+    if (tested.terms().size() != 1) return std::nullopt;
+    const Term& term = tested.terms()[0];
+    if (term.factors.size() != 1 || (term.coefficient != 1 && term.coefficient != -1)) return std::nullopt;
+    return PinnedBranch{pins_when_true != is_negated, *term.factors[0], ((pins_when_true ? 0 : -1) - tested.offset()) * term.coefficient};
+}
+
+Shape PinnedBranch::apply(Shape exprs) const {
+    for (Expr& expr : exprs) expr = expr.substitute([this](const Atom& other) { return other == atom ? std::optional<Expr>(value) : std::nullopt; });
+    return exprs;
+}
+
+Refusal merge_equivalent_branches(Node& if_node, const Analysis& facts) {
+    const auto pinned = PinnedBranch::of(if_node, facts);
+    if (!pinned) return "its condition fixes no size";
+    const Graph& special = if_node.branch(pinned->condition);
+    const Graph& general = if_node.branch(!pinned->condition);
+    Numbering numbering(facts, *pinned);
+    numbering.number_branch(special);
+    numbering.number_branch(general);
+    for (size_t i = 0; i < special.outputs.size(); ++i) {
+        const auto shape = numbering.shape_of(special.outputs[i]);
+        if (!shape || shape != numbering.shape_of(general.outputs[i]) ||
+            numbering.number_of(special.outputs[i]) != numbering.number_of(general.outputs[i])) {
+            return "its branches compute different things";
+        }
+    }
+    inline_branch(if_node, !pinned->condition);
+    return std::nullopt;
+}
+
+}  // namespace trtmend

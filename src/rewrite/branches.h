@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/analysis.h"
+
+// Rewrites of an If whose branches can both be taken. Each returns why it cannot be done, or nothing when it is done.
+
+namespace trtmend {
+
+using Refusal = std::optional<std::string>;
+
+/// One side of a condition that fixes a size, as `N == 1` does.
+struct PinnedBranch {
+    bool condition = true;
+    Atom atom;
+    int64_t value = 0;
+
+    static std::optional<PinnedBranch> of(const Node& if_node, const Analysis& facts);
+    Shape apply(Shape exprs) const;
+};
+
+/// The analysis of the model as if this If always went one way.
+Analysis assuming_branch(const Node& if_node, bool condition, const Analysis& facts);
+
+/// Whether an If may return these two shapes.
+using ShapesAgree = std::function<bool(const Shape&, const Shape&)>;
+
+/// Copies the If's consumers into both branches, as far as it takes for everything that leaves the If to agree in shape.
+/// `budget` counts the nodes that may be added.
+Refusal sink_consumers(Node& if_node, const Analysis& facts, const ShapesAgree& agree, size_t& budget);
+
+/// Keeps only the general branch, if it provably computes what the pinned one does whenever that one is taken.
+Refusal merge_equivalent_branches(Node& if_node, const Analysis& facts);
+
+/// Evaluates both branches and chooses with Where, if neither can fail and their shapes are the same.
+Refusal flatten_to_where(Node& if_node, const Analysis& facts);
+
+}  // namespace trtmend

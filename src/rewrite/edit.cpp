@@ -1,0 +1,178 @@
+#include "rewrite/edit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+#include <utility>
+
+#include "io/libonnx.h"
+#include "ir/walk.h"
+#include "rewrite/emitter.h"
+
+namespace trtmend {
+namespace {
+
+bool is_used(const Value* value) { return value != nullptr && (!value->uses.empty() || value->is_output()); }
+
+void collect_unused(const Graph& graph, bool is_needed, std::unordered_set<const Node*>& unused) {
+    const auto is_read = [&](const Value* value) {
+        return value != nullptr && (value->is_output() || std::ranges::any_of(value->uses, [&](const Use& use) { return !unused.contains(use.node); }));
+    };
+    for (const Node* node : graph.nodes | std::views::reverse) {
+        const bool is_node_needed = is_needed && std::ranges::any_of(node->outputs(), is_read);
+        if (!is_node_needed) unused.insert(node);
+        for (const Graph* inner : node->subgraphs()) collect_unused(*inner, is_node_needed, unused);
+    }
+}
+
+void merge_copy(Node& identity) {
+    Value& from = *identity.input(0);
+    Value& to = *identity.output();
+    Node* producer = from.producer;
+    // The user's name wins: a new value gives way to the old one that it stands in for.
+    const bool can_take_over = producer != nullptr && from.graph == to.graph && !from.is_output();
+    if (can_take_over && (producer->is_new || to.is_output())) {
+        identity.graph->remove(identity);
+        replace_uses(from, &to);
+        producer->set_output(from.output_index(), &to);
+    } else if (!to.is_output()) {
+        identity.graph->remove(identity);
+        replace_uses(to, &from);
+    }
+}
+
+class Names {
+public:
+    void make_unique(std::string& name) {
+        const std::string stem = name;
+        while (!taken_.insert(name).second) name = fmt::format("{}_{}", stem, ++copies_[stem]);
+    }
+
+private:
+    std::unordered_set<std::string> taken_;
+    std::unordered_map<std::string, size_t> copies_;
+};
+
+void make_names_unique(Model& model) {
+    Names value_names;
+    std::unordered_set<const Value*> named;
+    const auto name_once = [&](const Values& values) {
+        for (Value* value : values) {
+            if (named.insert(value).second) value_names.make_unique(value->name);
+        }
+    };
+    name_once(model.graph.inputs);
+    name_once(model.graph.outputs);
+    for (const Graph* graph : all_graphs(model.graph)) name_once(own_values(*graph));
+    Names node_names;
+    for (Node* node : all_nodes(model.graph)) {
+        if (!node->name.empty()) node_names.make_unique(node->name);
+    }
+}
+
+}  // namespace
+
+void replace_uses(Value& old, Value* fresh) {
+    for (const Use& use : std::exchange(old.uses, {})) use.node->set_input(use.index, fresh);
+}
+
+Values hoist_branch(Node& if_node, bool condition) {
+    Graph& branch = if_node.branch(condition);
+    Emitter e(if_node);
+    // As Constant nodes, since before IR version 4 an initializer would have to be an input as well.
+    for (Value* value : std::exchange(branch.initializers, {})) {
+        e.node("Constant", {}, {{"value", std::exchange(value->initializer, std::nullopt).value()}}, 0).set_output(0, value);
+    }
+    while (!branch.nodes.empty()) if_node.graph->adopt(*branch.nodes.front(), &if_node);
+    return std::exchange(branch.outputs, {});
+}
+
+void replace_node(Node& node, const Values& outputs) {
+    Emitter e(node);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+        if (node.output(i) != nullptr) e.replace(*node.output(i), outputs[i]);
+    }
+    node.graph->remove(node);
+}
+
+void inline_branch(Node& if_node, bool condition) { replace_node(if_node, hoist_branch(if_node, condition)); }
+
+Value* Cloner::operator[](Value* original) const {
+    const auto found = values.find(original);
+    return found != values.end() ? found->second : original;
+}
+
+Value* Cloner::clone_value(const Value& original, Graph& into) {
+    Value& copy = into.add_value(original.name);
+    copy.initializer = original.initializer;
+    copy.declared = original.declared;
+    if (original.producer != nullptr && original.declared.shape) copy.declared.set(original.declared.type);
+    return values[&original] = &copy;
+}
+
+Graph& Cloner::clone_graph(const Graph& original, Node& owner) {
+    Graph& copy = owner.graph->model->add_graph(&owner);
+    copy.name = original.name;
+    copy.home = original.home;
+    for (const Value* value : original.initializers) copy.initializers.push_back(clone_value(*value, copy));
+    for (Value* value : original.inputs) copy.inputs.push_back(value->initializer ? (*this)[value] : clone_value(*value, copy));
+    for (const Node* node : original.nodes) clone(*node, copy);
+    for (Value* value : original.outputs) copy.outputs.push_back((*this)[value]);
+    return copy;
+}
+
+Node& Cloner::clone(const Node& original, Graph& into, Node* next) {
+    Node& copy = into.add_node(original.op, next);
+    copy.name = original.name;
+    copy.domain = original.domain;
+    copy.doc = original.doc;
+    copy.metadata = original.metadata;
+    copy.other_fields = original.other_fields;
+    copy.home = original.home;
+    copy.is_new = original.is_new;
+    copy.attributes = original.attributes;
+    for (auto& entry : copy.attributes) {
+        if (auto* inner = std::get_if<Graph*>(&entry.second)) *inner = &clone_graph(**inner, copy);
+    }
+    for (size_t i = 0; i < original.inputs().size(); ++i) copy.set_input(i, (*this)[original.input(i)]);
+    for (size_t i = 0; i < original.outputs().size(); ++i) {
+        copy.set_output(i, original.output(i) != nullptr ? clone_value(*original.output(i), into) : nullptr);
+    }
+    return copy;
+}
+
+std::unordered_set<const Node*> unused_nodes(const Model& model) {
+    std::unordered_set<const Node*> unused;
+    collect_unused(model.graph, true, unused);
+    return unused;
+}
+
+void tidy(Model& model) {
+    const auto unused = unused_nodes(model);
+    for (Node* node : all_nodes(model.graph)) {
+        if (node->graph != nullptr && unused.contains(node)) node->graph->remove(*node);
+    }
+    for (Node* node : all_nodes(model.graph)) {
+        if (node->is_new && node->is("Identity")) merge_copy(*node);
+    }
+    for (Graph* graph : all_graphs(model.graph)) {
+        const auto is_orphan = [](const Value* value) { return value->initializer && !is_used(value); };
+        std::erase_if(graph->initializers, is_orphan);
+        std::erase_if(graph->inputs, is_orphan);
+    }
+}
+
+void finish_editing(Model& model) {
+    make_names_unique(model);
+    for (const Node* node : all_nodes(model.graph)) {
+        for (Value* value : node->outputs()) {
+            if (value != nullptr && value->declared.shape && !value->is_output() && libonnx::is_standard(*node)) {
+                value->declared.set(value->declared.type);
+            }
+        }
+    }
+}
+
+}  // namespace trtmend

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "rules/rule_list.h"
+
+namespace trtmend {
+namespace {
+
+/// `next` is written in terms of `before`'s own symbols, so a difference that is known at all shows as a formula in them.
+bool changes(const Expr& before, const Expr& next) {
+    const Symbol* own = before.as_symbol();
+    if (before == next || own == nullptr) return refuted(equal(before, next));
+    const auto symbols = next.symbols();
+    const bool follows_before = std::ranges::any_of(symbols, [&](const Symbol* symbol) { return symbol->source == own->source; });
+    return next.origin() == Origin::Data || (follows_before && proven(less_equal(before, next)));
+}
+
+void detect(const Inspection& in, Faults& faults) {
+    for (Node* node : in.nodes) {
+        if (!node->is("Loop")) continue;
+        const Graph& body = node->subgraph("body");
+        for (size_t i = 2; i < body.inputs.size(); ++i) {
+            const auto& before = in.facts[body.inputs[i]].shape;
+            const auto& next = in.facts[body.outputs[i - 1]].shape;
+            const auto& first = in.facts[node->input(i)].shape;
+            if (!before || !next || !first || before->size() != next->size()) continue;
+            const bool is_reset = constants_of(*first) && constants_of(*next) && *first != *next;
+            if (!is_reset && std::ranges::equal(*before, *next, std::not_fn(changes))) continue;
+            faults.push_back({.node = node, .summary = fmt::format("its carried value '{}' starts as {} and changes shape between iterations", body.inputs[i]->name, shape_text(*first)), .limit = in.limit("loop/fixed-carried-shape"), .operand = i});
+        }
+    }
+}
+
+}  // namespace
+
+Rule growing_loop_value_rule() {
+    return {
+        .code = "TM305",
+        .name = "growing-loop-value",
+        .title = "A value that a Loop carries changes shape",
+        .problem = "In TensorRT a carried value has the same shape in every iteration, so a loop cannot grow one by concatenation.",
+        .advice = "Allocate the full size before the loop and write into it by index; then export again.",
+        .detect = detect,
+    };
+}
+
+}  // namespace trtmend

@@ -1,0 +1,173 @@
+#include "rules/mend.h"
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+
+#include "base/error.h"
+#include "io/libonnx.h"
+#include "rewrite/edit.h"
+#include "rewrite/guard.h"
+#include "rules/conditionals.h"
+#include "rules/finding.h"
+
+namespace trtmend {
+namespace {
+
+constexpr size_t most_rounds = 2000;
+constexpr size_t most_copied_nodes = 10000;
+
+/// The analyses of one round. The later two are the first one again unless they would differ.
+struct Knowledge {
+    std::shared_ptr<const Analysis> unconditional;
+    std::shared_ptr<const Analysis> assumed;
+    std::shared_ptr<const Analysis> hinted;
+
+    Knowledge(const Model& model, Assumptions assumptions, const std::vector<Node*>& nodes) : unconditional(std::make_shared<Analysis>(model)) {
+        const bool assumes_nothing = assumptions.profile.empty() && assumptions.tied_names.empty();
+        assumed = assumes_nothing ? unconditional : std::make_shared<Analysis>(model, assumptions);
+        assumptions.trusts_declarations = std::ranges::any_of(nodes, [](const Node* node) { return !libonnx::is_standard(*node); });
+        hinted = assumptions.trusts_declarations ? std::make_shared<Analysis>(model, assumptions) : assumed;
+    }
+};
+
+bool is_gone(const Fault& fault) {
+    const auto is_removed = [](const Node* node) { return node != nullptr && node->graph == nullptr; };
+    return is_removed(fault.node) || std::ranges::any_of(fault.chain, is_removed);
+}
+
+/// TensorRT parses a branch that is never taken, and refuses what it finds there.
+Outcome drop_untaken_branch(Workshop& shop, const Fault& fault) {
+    Node* if_node = fault.blamed() != nullptr ? shop.facts.bypassing_if(*fault.blamed()) : nullptr;
+    if (if_node == nullptr) return declined();
+    const std::string name = describe(*if_node);
+    Outcome outcome = inline_decided_if(shop, {if_node});
+    outcome.text = fmt::format("removes the branch that holds it, which {} never takes", name);
+    outcome.homes = {if_node->home};
+    return outcome;
+}
+
+class Mender {
+public:
+    Mender(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules, size_t most_repairs)
+        : model_(model), target_(target), assumptions_(assumptions), rules_(rules), most_repairs_(most_repairs) {}
+
+    Mending run() {
+        repair_until_stable();
+        const bool needs_guard = std::ranges::any_of(result_.findings, &Finding::relies_on_profile);
+        if (needs_guard && !is_at_limit()) {
+            if (!add_guard(model_, assumptions_)) {
+                throw Error(ExitCode::Failed, "a repair holds only within the profile, and the model has no computed tensor output to guard that. Give it one.");
+            }
+            result_.is_guarded = true;
+            result_.repairs.push_back({std::nullopt, {model_.graph.home}});
+            tidy(model_);
+            repair_until_stable();
+        }
+        if (!result_.repairs.empty()) finish_editing(model_);
+        return std::move(result_);
+    }
+
+private:
+    struct Task {
+        const Rule* rule;
+        Fault fault;
+        size_t finding;
+    };
+
+    bool is_at_limit() const { return result_.repairs.size() >= most_repairs_; }
+
+    void repair_until_stable() {
+        for (size_t round = 0; round < most_rounds; ++round) {
+            if (!run_round()) return;
+            tidy(model_);
+        }
+        throw std::logic_error("the repairs do not converge");
+    }
+
+    /// Returns whether it repaired anything.
+    bool run_round() {
+        const std::vector<Node*> nodes = all_nodes(model_.graph);
+        const Knowledge knowledge(model_, assumptions_, nodes);
+        const std::vector<Task> tasks = detect({model_, target_, nodes, *knowledge.hinted, *knowledge.unconditional});
+        const auto unused = unused_nodes(model_);
+        const size_t before = result_.repairs.size();
+        for (const Task& task : tasks) {
+            if (is_at_limit()) break;
+            if (is_gone(task.fault)) continue;
+            const size_t home = task.fault.blamed() != nullptr ? task.fault.blamed()->home : model_.graph.home;
+            const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
+            Finding& finding = result_.findings[task.finding];
+            const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends") : attempt(task, knowledge, finding);
+            finding.outcome = outcome.text;
+            if (!outcome.is_done) continue;
+            finding.status = Finding::Status::Repaired;
+            result_.repairs.push_back({task.finding, outcome.homes.empty() ? std::vector{home} : outcome.homes});
+            if (outcome.outdates_facts) break;
+        }
+        // A strategy that declines may leave unused nodes behind.
+        if (result_.repairs.size() == before && before > 0) tidy(model_);
+        return result_.repairs.size() > before;
+    }
+
+    std::vector<Task> detect(const Inspection& inspection) {
+        for (Finding& finding : result_.findings) {
+            if (finding.status == Finding::Status::Open) finding.status = Finding::Status::GoneWithAnotherRepair;
+        }
+        std::vector<Task> tasks;
+        for (const Rule& rule : rules_) {
+            Faults faults;
+            rule.detect(inspection, faults);
+            for (Fault& fault : faults) {
+                const auto id_of = [](const auto* item) { return item != nullptr ? item->id : SIZE_MAX; };
+                const auto key = std::tuple(rule.code, id_of(fault.node), id_of(fault.blamed()), fault.node != nullptr ? 0 : id_of(fault.value), fault.operand);
+                const auto [entry, is_new] = known_.try_emplace(key, result_.findings.size());
+                if (is_new) {
+                    result_.findings.push_back(describe_fault(rule, fault));
+                    result_.findings.back().is_uncovered = !result_.repairs.empty();
+                }
+                result_.findings[entry->second].status = Finding::Status::Open;
+                tasks.push_back({&rule, std::move(fault), entry->second});
+            }
+        }
+        return tasks;
+    }
+
+    Outcome attempt(const Task& task, const Knowledge& knowledge, Finding& finding) {
+        std::vector<Strategy> strategies = task.rule->strategies;
+        if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
+        std::vector<std::string> reasons;
+        for (const Strategy strategy : strategies) {
+            Outcome outcome = apply(strategy, task.fault, *knowledge.unconditional);
+            if (!outcome.is_done && knowledge.assumed != knowledge.unconditional) {
+                outcome = apply(strategy, task.fault, *knowledge.assumed);
+                finding.relies_on_profile |= outcome.is_done;
+            }
+            if (outcome.is_done) return outcome;
+            if (!outcome.text.empty()) reasons.push_back(outcome.text);
+        }
+        return declined(join(reasons, "; "));
+    }
+
+    Outcome apply(Strategy strategy, const Fault& fault, const Analysis& facts) {
+        Workshop shop{model_, target_, facts, budget_};
+        return strategy(shop, fault);
+    }
+
+    Model& model_;
+    const Target& target_;
+    const Assumptions& assumptions_;
+    const std::vector<Rule>& rules_;
+    size_t most_repairs_;
+    size_t budget_ = most_copied_nodes;
+    std::map<std::tuple<std::string_view, size_t, size_t, size_t, size_t>, size_t> known_;
+    Mending result_;
+};
+
+}  // namespace
+
+Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules, size_t most_repairs) {
+    return Mender(model, target, assumptions, rules, most_repairs).run();
+}
+
+}  // namespace trtmend

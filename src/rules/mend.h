@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rules/rule.h"
+
+namespace trtmend {
+
+struct NodeRef {
+    std::string name;
+    std::string op;
+    /// The Ifs and Loops around it, outermost first.
+    std::vector<std::string> inside;
+    /// "model.py:12", where the exporter recorded it.
+    std::string source;
+};
+
+/// A fault as it is reported: plain data that outlives the model.
+struct Finding {
+    enum class Status { Open, Repaired, GoneWithAnotherRepair };
+
+    const Rule* rule = nullptr;
+    Severity severity = Severity::Error;
+    std::string summary;
+    std::optional<NodeRef> cause;
+    /// The input, output or value concerned, if any.
+    std::string tensor;
+    /// From the cause to the node that TensorRT blames.
+    std::vector<NodeRef> chain;
+    std::string tensorrt_message;
+    /// TensorRT would build the model and compute something else.
+    bool is_silent = false;
+    /// What the table of limits rests on here.
+    std::string evidence;
+    /// It showed only once other faults were repaired.
+    bool is_uncovered = false;
+
+    Status status = Status::Open;
+    /// What the repair does, or why there is none.
+    std::string outcome;
+    bool relies_on_profile = false;
+
+    bool is_open_error() const { return severity == Severity::Error && status == Status::Open; }
+};
+
+struct AppliedRepair {
+    /// Into Mending::findings; absent for the guard.
+    std::optional<size_t> finding;
+    /// The graphs of the user's file that inputs must enter to exercise it.
+    std::vector<size_t> homes;
+};
+
+struct Mending {
+    std::vector<Finding> findings;
+    /// In the order in which they were made.
+    std::vector<AppliedRepair> repairs;
+    bool is_guarded = false;
+};
+
+/// Detects and repairs until nothing more can be done. It is deterministic, so stopping after `most_repairs` gives the
+/// model as it was at that point of a full run.
+Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules = all_rules(),
+             size_t most_repairs = SIZE_MAX);
+
+}  // namespace trtmend

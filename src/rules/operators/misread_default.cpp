@@ -1,0 +1,62 @@
+#include <array>
+
+#include "rules/rule_list.h"
+
+namespace trtmend {
+namespace {
+
+struct Default {
+    std::string_view op;
+    const char* attribute;
+    Attribute value;
+};
+
+const auto& defaults() {
+    static const auto all = std::to_array<Default>({
+        {"Trilu", "upper", int64_t{1}},
+        {"RoiAlign", "sampling_ratio", int64_t{0}},
+        {"ScatterND", "reduction", std::string("none")},
+    });
+    return all;
+}
+
+void detect(const Inspection& in, Faults& faults) {
+    for (Node* node : in.nodes) {
+        for (size_t i = 0; i < defaults().size(); ++i) {
+            const Default& entry = defaults()[i];
+            if (!node->is(entry.op)) continue;
+            const bool is_stated = node->attribute(entry.attribute) != nullptr;
+            const auto* text = std::get_if<std::string>(&entry.value);
+            if (is_stated && (text == nullptr || node->text(entry.attribute, "") != *text)) continue;
+            if (const Limit* limit = in.limit(is_stated ? "stated-default" : "default", entry.op, entry.attribute)) {
+                faults.push_back({.node = node, .summary = fmt::format(is_stated ? fmt::runtime("the target refuses '{}' even at its default") : fmt::runtime("it omits '{}', for which the target has another default than ONNX"), entry.attribute), .limit = limit, .operand = i});
+            }
+        }
+    }
+}
+
+Outcome restate(Workshop& /*shop*/, const Fault& fault) {
+    const Default& entry = defaults().at(fault.operand);
+    if (std::erase_if(fault.node->attributes, [&](const auto& attribute) { return attribute.first == entry.attribute; }) > 0) {
+        return repaired("omits the attribute");
+    }
+    fault.node->set(entry.attribute, entry.value);
+    return repaired("states ONNX's default");
+}
+
+}  // namespace
+
+Rule misread_default_rule() {
+    return {
+        .code = "TM108",
+        .name = "misread-default",
+        .title = "The target misreads an attribute's default",
+        .problem = "A few importers assume another default than ONNX, and silently compute something else. One refuses a default that is written out.",
+        .repair = "The default is stated, or omitted, as the target needs.",
+        .advice = "State the attribute when you export.",
+        .detect = detect,
+        .strategies = {restate},
+    };
+}
+
+}  // namespace trtmend

@@ -1,0 +1,54 @@
+#include <numeric>
+
+#include "rewrite/emitter.h"
+#include "rules/rule_list.h"
+
+namespace trtmend {
+namespace {
+
+std::optional<size_t> sliced_axis_count(const Node& slice, const Analysis& facts) {
+    if (slice.input(1) == nullptr) return slice.integers("starts").size();
+    const auto dims = facts[slice.input(1)].static_shape();
+    return dims && dims->size() == 1 ? std::optional<size_t>(dims->front()) : std::nullopt;
+}
+
+void detect(const Inspection& in, Faults& faults) {
+    const Limit* limit = in.limit("slice-needs-axes");
+    for (Node* node : in.nodes) {
+        if (limit == nullptr || !node->is("Slice") || node->input(3) != nullptr || node->attribute("axes") != nullptr) continue;
+        const auto count = sliced_axis_count(*node, in.facts);
+        const auto rank = in.facts[node->input(0)].rank();
+        if (count && rank && *count < *rank) faults.push_back({node, fmt::format("it has no axes, and slices only {} of {}", *count, *rank), limit});
+    }
+}
+
+Outcome state_axes(Workshop& shop, const Fault& fault) {
+    Node& slice = *fault.node;
+    const auto count = sliced_axis_count(slice, shop.facts);
+    if (!count) return declined("the number of sliced axes varies");
+    Ints axes(*count);
+    std::iota(axes.begin(), axes.end(), 0);
+    if (slice.input(1) == nullptr) {
+        slice.set("axes", axes);
+    } else {
+        slice.set_input(3, Emitter(slice).constant(Tensor::of_integers(shop.facts[slice.input(1)].type, {std::ssize(axes)}, axes)));
+    }
+    return repaired("states the axes, " + dims_text(axes));
+}
+
+}  // namespace
+
+Rule slice_without_axes_rule() {
+    return {
+        .code = "TM107",
+        .name = "slice-without-axes",
+        .title = "A Slice without axes covers only the leading axes",
+        .problem = "Without axes, ONNX Runtime slices as many leading axes as there are starts. TensorRT expects a start for every axis.",
+        .repair = "The axes are stated.",
+        .advice = "Give the Slice its axes input.",
+        .detect = detect,
+        .strategies = {state_axes},
+    };
+}
+
+}  // namespace trtmend

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <vector>
+
+#include "analysis/analysis.h"
+#include "base/text.h"
+#include "ir/walk.h"
+#include "target/target.h"
+
+namespace trtmend {
+
+enum class Severity {
+    /// The target refuses the model, or computes it wrongly.
+    Error,
+    /// It may, for some values.
+    Warning,
+};
+
+struct Fault {
+    /// The cause. Null if that is an input, or the model as a whole.
+    Node* node = nullptr;
+    std::string summary;
+    const Limit* limit = nullptr;
+    /// From the cause to the node that TensorRT blames, both included. Empty if they are the same.
+    std::vector<Node*> chain;
+    /// The value concerned, if the node does not say it all.
+    Value* value = nullptr;
+    /// The input of the blamed node that is concerned.
+    size_t operand = 0;
+    Severity severity = Severity::Error;
+
+    Node* blamed() const { return chain.empty() ? node : chain.back(); }
+};
+
+using Faults = std::vector<Fault>;
+
+/// What detection looks at.
+struct Inspection {
+    const Model& model;
+    const Target& target;
+    /// All nodes, also those in subgraphs.
+    const std::vector<Node*>& nodes;
+    /// With the profile, as TensorRT's builder sees the model.
+    const Analysis& facts;
+    /// Without, as its parser does.
+    const Analysis& unconditional;
+
+    const Limit* limit(std::string_view key) const { return target.limit(key); }
+    template <typename... Parts>
+    const Limit* limit(std::string_view kind, const Parts&... parts) const {
+        std::string key(kind);
+        ((key += fmt::format("/{}", parts)), ...);
+        return target.limit(key);
+    }
+};
+
+/// What a repair works with. Each strategy is tried with facts that hold for all inputs, and only then with the
+/// profile's; if that succeeds, the driver guards the model. So a strategy takes every proof from `facts`, and need not
+/// know which they are.
+struct Workshop {
+    Model& model;
+    const Target& target;
+    const Analysis& facts;
+    /// How many more nodes may be copied.
+    size_t& budget;
+};
+
+struct Outcome {
+    bool is_done = false;
+    /// What was done, or why nothing was. Empty if the strategy is simply not meant for this fault.
+    std::string text;
+    /// Set if old values changed their type or meaning, so that the facts must be worked out again at once.
+    bool outdates_facts = false;
+    /// The graphs of the user's file that inputs must enter to exercise the repair, if not just the node's own.
+    std::vector<size_t> homes;
+};
+
+inline Outcome repaired(std::string what) { return {true, std::move(what)}; }
+inline Outcome declined(std::string why = "") { return {false, std::move(why)}; }
+
+/// Must leave the graph as it was when it declines.
+using Strategy = Outcome (*)(Workshop&, const Fault&);
+
+struct Rule {
+    /// Stable: never renumbered or reused.
+    std::string_view code;
+    std::string_view name;
+    std::string_view title;
+    /// These three are the rule's page in the manual. The advice is also printed where no repair applies.
+    std::string_view problem;
+    std::string_view repair;
+    std::string_view advice;
+    void (*detect)(const Inspection&, Faults&) = nullptr;
+    /// In order of preference.
+    std::vector<Strategy> strategies;
+};
+
+/// By code.
+const std::vector<Rule>& all_rules();
+
+}  // namespace trtmend

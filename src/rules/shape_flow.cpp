@@ -1,0 +1,121 @@
+#include "rules/shape_flow.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_set>
+
+#include "analysis/inference.h"
+#include "rewrite/edit.h"
+#include "rewrite/emitter.h"
+#include "rewrite/fold.h"
+
+namespace trtmend {
+namespace {
+
+/// The values along a fault's chain, the cause's first.
+Values values_along(const Fault& fault) {
+    Values values;
+    for (size_t i = 0; i + 1 < fault.chain.size(); ++i) {
+        const Values& read = fault.chain[i + 1]->inputs();
+        const auto found = std::ranges::find_first_of(fault.chain[i]->outputs(), read);
+        if (found != fault.chain[i]->outputs().end() && *found != nullptr) values.push_back(*found);
+    }
+    return values;
+}
+
+/// Whether these can be computed without the nodes of the chain.
+bool avoids_chain(const std::vector<Expr>& exprs, const Fault& fault) {
+    return std::ranges::all_of(exprs, [&](const Expr& expr) {
+        return std::ranges::none_of(expr.symbols(), [&](const Symbol* symbol) {
+            const Value* source = symbol->source;
+            const bool is_on_chain = source == fault.value || std::ranges::count(fault.chain, source->producer) > 0;
+            return is_on_chain && symbol->part == Symbol::Part::Element;
+        });
+    });
+}
+
+}  // namespace
+
+Fault ShapeFlow::fault(std::string summary, const Limit* limit) const {
+    Fault result{.node = value->producer, .summary = std::move(summary), .limit = limit, .value = value, .operand = operand};
+    if (value->producer != nullptr) result.chain.push_back(value->producer);
+    for (const ShapeFlow* step = this; step != nullptr; step = step->next) result.chain.push_back(step->reader);
+    return result;
+}
+
+void trace_sizes(const Inspection& in, const std::function<bool(const ShapeFlow&)>& visit) {
+    trace_sizes(in, [](const Node&) { return true; }, visit);
+}
+
+void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at, const std::function<bool(const ShapeFlow&)>& visit) {
+    std::unordered_set<const Value*> seen;
+    for (Node* node : in.nodes) {
+        for (const size_t index : size_operands(*node)) {
+            // Another rule reports an operand that may not be computed at all.
+            if (in.limit("constant-input", node->op, index) != nullptr || !starts_at(*node)) continue;
+            std::deque<ShapeFlow> steps{{node->input(index), node, nullptr, index}};
+            for (size_t i = 0; i < steps.size(); ++i) {
+                const ShapeFlow& step = steps[i];
+                Node* producer = step.value->producer;
+                if (!seen.insert(step.value).second || step.value->constant() || !visit(step)) continue;
+                if (producer == nullptr || producer->is("Shape") || producer->is("Size") || !producer->subgraphs().empty()) continue;
+                for (Value* input : values_read_by(*producer)) steps.push_back({input, producer, &step, index});
+            }
+        }
+    }
+}
+
+Outcome restate_from_sizes(Workshop& shop, const Fault& fault) {
+    for (Value* value : values_along(fault)) {
+        const Facts& facts = shop.facts[value];
+        const auto exprs = facts.integers();
+        const auto constant = facts.constant();
+        // Old releases take neither matrices nor floats as shape tensors.
+        const bool is_expressible = exprs && avoids_chain(*exprs, fault) && (!is_float(facts.type) || shop.target.limit("float-shape-tensor") == nullptr);
+        if (facts.rank() > 1 || (!constant && !is_expressible)) continue;
+
+        Emitter e(*value->producer);
+        Value* fresh = constant ? e.constant(*constant) : e.compute(exprs.value());
+        if (!constant && facts.rank() == 0) fresh = e.squeeze(fresh, {0});
+        if (!constant && facts.type != DataType::Int64) fresh = e.cast(fresh, facts.type);
+        e.replace(*value, fresh);
+        return repaired(fmt::format("computes '{}' directly{}", value->name, exprs ? " as " + shape_text(*exprs) : ", as a constant"));
+    }
+    return declined("the size has no formula in the input shapes");
+}
+
+Outcome slice_to_gather(Workshop& shop, const Fault& fault) {
+    Node& slice = *fault.blamed();
+    const auto parts = slice.is("Slice") ? slice_axes(slice, shop.facts) : std::nullopt;
+    if (!parts) return declined();
+    if (std::ranges::any_of(*parts, [](const SliceAxis& part) { return part.length.origin() == Origin::Data; })) {
+        return declined("the length of the Slice depends on data");
+    }
+    Emitter e(slice);
+    Value* x = slice.input(0);
+    for (const SliceAxis& part : *parts) {
+        Value* indices = e.compute(part.start);
+        if (part.length != 1) indices = e.add(indices, e.mul(e.iota(e.compute(part.length)), e.ints({part.step})));
+        x = e.op("Gather", {x, indices}, {{"axis", static_cast<int64_t>(part.axis)}});
+    }
+    const std::string text = fmt::format("turns {} into a Gather, since only its position varies, not its length", describe(slice));
+    replace_node(slice, {x});
+    return repaired(text);
+}
+
+Outcome fold_node(Workshop& shop, const Fault& fault) {
+    if (fault.node == nullptr || fault.node->is("Constant")) return declined();
+    std::vector<Tensor> tensors;
+    for (const Value* output : fault.node->outputs()) {
+        const auto tensor = output != nullptr ? fold(*output, shop.facts) : std::nullopt;
+        if (!tensor) return declined();
+        tensors.push_back(*tensor);
+    }
+    Emitter e(*fault.node);
+    Values constants;
+    for (const Tensor& tensor : tensors) constants.push_back(e.constant(tensor));
+    replace_node(*fault.node, constants);
+    return repaired("replaces the node by its result, which is constant");
+}
+
+}  // namespace trtmend

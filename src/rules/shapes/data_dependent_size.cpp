@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "rules/rule_list.h"
+#include "rules/shape_flow.h"
+
+namespace trtmend {
+namespace {
+
+const Limit* limit_at(const Inspection& in, const Node& node) {
+    const Limit* anywhere = in.limit("data-dependent-size/top-level");
+    return anywhere != nullptr || node.graph->owner == nullptr ? anywhere : in.limit("data-dependent-size/nested");
+}
+
+std::string place_of(const Node& node) { return node.graph->owner != nullptr ? ", inside " + describe(*node.graph->owner) : ""; }
+
+/// Whether data becomes a small number here, rather than being passed on from one.
+bool is_where_data_enters(const Inspection& in, const Value& value) {
+    const Node* producer = value.producer;
+    if (producer == nullptr || !producer->subgraphs().empty()) return true;
+    return std::ranges::any_of(values_read_by(*producer), [&](const Value* input) {
+        return in.facts[input].origin == Origin::Data && !in.facts[input].integers();
+    });
+}
+
+void detect(const Inspection& in, Faults& faults) {
+    for (Node* node : in.nodes) {
+        if (!node->domain.empty() || !is_one_of(node->op, {"NonZero", "NonMaxSuppression"}) || !in.target.imports(node->op)) continue;
+        if (const Limit* limit = limit_at(in, *node)) faults.push_back({node, "the length of its output depends on data" + place_of(*node), limit});
+    }
+    const auto is_affected = [&](const Node& node) { return limit_at(in, node) != nullptr && !node.is("Loop"); };
+    trace_sizes(in, is_affected, [&](const ShapeFlow& flow) {
+        const Node* producer = flow.value->producer;
+        // The Shape of a data-dependent tensor only passes on a fault that is reported where it arises.
+        if (in.facts[flow.value].origin != Origin::Data || (producer != nullptr && is_one_of(producer->op, {"Shape", "Size"}))) return false;
+        if (!is_where_data_enters(in, *flow.value)) return true;
+        const Node& victim = flow.victim();
+        faults.push_back(flow.fault(fmt::format("'{}' depends on data or on the iteration, and sets a size of {}{}", flow.value->name, describe(victim), place_of(victim)), limit_at(in, victim)));
+        return false;
+    });
+}
+
+}  // namespace
+
+Rule data_dependent_size_rule() {
+    return {
+        .code = "TM203",
+        .name = "data-dependent-size",
+        .title = "A size depends on data where the target cannot have that",
+        .problem = "NonZero, NonMaxSuppression, and a Slice or Range with bounds from data, have sizes that are known only at run time. "
+                   "TensorRT takes them from 8.5 on, and never inside a Loop or an If, where even `x[i:i+1]` counts.",
+        .repair = "A Slice whose position alone varies becomes a Gather.",
+        .advice = "Move that step out of the Loop or the If, or out of the model; or keep a fixed size and use a mask.",
+        .detect = detect,
+        .strategies = {slice_to_gather},
+    };
+}
+
+}  // namespace trtmend

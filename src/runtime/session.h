@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "system/files.h"
+#include "system/process.h"
+
+namespace trtmend {
+
+struct RunResult {
+    Tensors outputs;
+    /// Why there are no outputs; empty on success.
+    std::string failure;
+    Seconds time{};
+
+    bool ok() const { return failure.empty(); }
+};
+
+enum class Optimize { No, Yes };
+
+/// A model file in ONNX Runtime, in a process of its own: whatever happens there comes back as a failure.
+class Session {
+public:
+    Session(const fs::path& model, Optimize optimize);
+
+    /// Empty if the model loads.
+    std::string load_failure();
+    /// Inputs are converted to the types that the model takes.
+    RunResult run(const Tensors& inputs, Seconds time_limit);
+
+private:
+    RunResult ask(const std::string& request, Seconds time_limit);
+
+    Sandbox sandbox_;
+};
+
+/// Computes the outputs of a small model without inputs, in this process.
+RunResult evaluate(const Model& model);
+
+}  // namespace trtmend

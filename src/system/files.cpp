@@ -1,0 +1,155 @@
+#include "system/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace trtmend {
+namespace {
+
+// A fixed table, since a signal handler reads it.
+std::array<std::atomic<const char*>, 16> live_folders{};
+pid_t folder_owner = 0;
+
+/// Uses only calls that are safe in a signal handler. Scratch folders are flat.
+void remove_flat_folder(const char* path) {
+    const int folder = open(path, O_RDONLY | O_DIRECTORY);
+    alignas(dirent64) std::array<char, 4096> entries{};
+    for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
+            unlinkat(folder, entry->d_name, 0);
+            at += entry->d_reclen;
+        }
+    }
+    close(folder);
+    rmdir(path);
+}
+
+void on_interrupt(int signal_number) {
+    for (const auto& slot : live_folders) {
+        if (const char* path = slot.load(); path != nullptr && getpid() == folder_owner) remove_flat_folder(path);
+    }
+    std::signal(signal_number, SIG_DFL);
+    std::raise(signal_number);
+}
+
+void replace_live_folder(const char* from, const char* to) {
+    for (auto& slot : live_folders) {
+        const char* expected = from;
+        if (slot.compare_exchange_strong(expected, to)) return;
+    }
+}
+
+}  // namespace
+
+Bytes map_file(const fs::path& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+        throw bad_input("{} is {}, not a file. Give the path of the file itself.", path.string(),
+                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    }
+    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) throw bad_input("cannot read {}: {}. Check the path.", path.string(), std::strerror(errno));
+    const auto size = static_cast<size_t>(status.st_size);
+    void* start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+    const int error = errno;
+    close(file);
+    if (start == MAP_FAILED) throw bad_input("cannot map {}: {}.", path.string(), std::strerror(error));
+    if (start == nullptr) return {};
+    return {std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); }),
+            {static_cast<const char*>(start), size}};
+}
+
+OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbe"), std::fclose) {
+    if (!file_) fail();
+}
+
+void OutputFile::write(std::string_view bytes) {
+    if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail();
+}
+
+void OutputFile::flush() {
+    if (std::fflush(file_.get()) != 0) fail();
+}
+
+void OutputFile::close() {
+    if (std::fclose(file_.release()) != 0) fail();
+}
+
+void OutputFile::fail() const {
+    throw bad_input("cannot write {}: {}. Free some space, or choose another place.", path_.string(), std::strerror(errno));
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+    OutputFile file(path);
+    file.write(bytes);
+    file.close();
+}
+
+ScratchFolder::ScratchFolder() : ScratchFolder(fs::temp_directory_path() / "scratch") {}
+
+ScratchFolder::ScratchFolder(const fs::path& destination) {
+    const fs::path parent = fs::absolute(destination).parent_path();
+    std::string name = (parent / ".trtmend-XXXXXX").string();
+    if (mkdtemp(name.data()) == nullptr) {
+        throw bad_input("cannot write into {}: {}. Choose a folder that exists and is writable.", parent.string(),
+                        std::strerror(errno));
+    }
+    path_ = name;
+    replace_live_folder(nullptr, path_.c_str());
+}
+
+ScratchFolder::~ScratchFolder() {
+    remove_flat_folder(path_.c_str());
+    replace_live_folder(path_.c_str(), nullptr);
+}
+
+void ScratchFolder::publish(const fs::path& last) const {
+    for (const auto& entry : fs::directory_iterator(path_)) {
+        if (entry.path().filename() != last) fs::rename(entry.path(), path_.parent_path() / entry.path().filename());
+    }
+    fs::rename(path_ / last, path_.parent_path() / last);
+}
+
+void clean_up_on_interrupt() {
+    folder_owner = getpid();
+    for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) {
+        if (std::signal(signal_number, on_interrupt) == SIG_IGN) std::signal(signal_number, SIG_IGN);  // As under nohup.
+    }
+}
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+    std::error_code ignored;
+    return fs::equivalent(a, b, ignored) || fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
+}
+
+fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
+
+std::optional<fs::path> find_program(std::string_view name) {
+    const auto is_runnable = [](const fs::path& path) {
+        return access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path);
+    };
+    if (contains(name, "/")) return is_runnable(name) ? std::optional<fs::path>(name) : std::nullopt;
+    const char* folders = std::getenv("PATH");
+    for (const std::string& folder : split(folders != nullptr ? folders : "", ':')) {
+        if (!folder.empty() && is_runnable(fs::path(folder) / name)) return fs::path(folder) / name;
+    }
+    return std::nullopt;
+}
+
+bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
+
+}  // namespace trtmend

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trtmend {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+struct ExitStatus {
+    int code = 0;
+    int signal = 0;
+    bool timed_out = false;
+
+    bool succeeded() const { return code == 0 && signal == 0 && !timed_out; }
+    /// "exited with code 1", "crashed (Segmentation fault)".
+    std::string text() const;
+};
+
+struct ProgramWatcher {
+    /// Each line of stdout and stderr.
+    std::function<void(std::string_view)> on_line;
+    /// Several times a second.
+    std::function<void()> on_tick;
+    std::optional<Seconds> time_limit;
+};
+
+/// Runs a program without a shell. It dies with this process.
+ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher);
+
+/// Answers requests in a copy of this process, so that a crash or a hang costs one request and not the program.
+class Sandbox {
+public:
+    using Handler = std::function<std::string(std::string)>;
+    struct Answer {
+        std::string reply;
+        /// Set if no reply came. The next request starts a new copy.
+        std::optional<ExitStatus> death;
+    };
+
+    explicit Sandbox(Handler handler) : handler_(std::move(handler)) {}
+    Sandbox(const Sandbox&) = delete;
+    Sandbox& operator=(const Sandbox&) = delete;
+    ~Sandbox();
+
+    Answer ask(std::string_view request, Seconds time_limit);
+
+private:
+    void start();
+    ExitStatus stop();
+
+    Handler handler_;
+    int child_ = -1;
+    int socket_ = -1;
+};
+
+}  // namespace trtmend

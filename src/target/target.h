@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "target/release.h"
+
+namespace trtmend {
+
+/// Something that some releases cannot do: a row of data/limits.tsv.
+struct Limit {
+    ReleaseSet releases;
+    /// TensorRT builds the model and computes something else.
+    bool is_silent = false;
+    std::string source;
+    /// What TensorRT prints, with placeholders; empty if it prints nothing, or if its words are not known.
+    std::string message;
+};
+
+/// The releases that a model must suit. It has every limit that any of them has.
+class Target {
+public:
+    explicit Target(Release release);
+    /// What `--target` takes.
+    static Target parse(std::string_view text);
+    /// Every TensorRT from 8.5 on.
+    static Target portable();
+    Target together_with(const Target& other) const;
+
+    /// In the form that parse() takes, for a single one.
+    const std::string& id() const { return id_; }
+    /// "TensorRT 10.7".
+    const std::string& name() const { return name_; }
+    const std::vector<Release>& releases() const { return releases_; }
+    /// Whether a real builder of every release has checked the tables.
+    bool is_measured() const;
+
+    /// Null if no release of the target has it.
+    const Limit* limit(std::string_view key) const;
+    /// An operator of another domain is named "domain.Op".
+    bool imports(std::string_view op) const;
+
+private:
+    Target(std::string id, std::string name, std::vector<Release> releases);
+    std::string id_;
+    std::string name_;
+    std::vector<Release> releases_;
+};
+
+}  // namespace trtmend

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/tensor.h"
+
+namespace trtmend {
+
+/// An element passes if |actual - expected| <= atol + rtol * |expected|. Integers and bools must be equal.
+struct Tolerance {
+    /// By default 1e-3, or 1e-2 in half precision.
+    std::optional<double> rtol;
+    /// By default it scales with the output, and allows for the model's own rounding noise.
+    std::optional<double> atol;
+};
+
+struct Difference {
+    double largest_error = 0;
+    /// Empty if the tensors agree.
+    std::string mismatch;
+};
+
+/// `again` is the same model's result by another order of operations. It shows how much rounding this model amplifies.
+Difference compare(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance);
+
+}  // namespace trtmend

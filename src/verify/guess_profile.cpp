@@ -1,0 +1,112 @@
+#include "verify/guess_profile.h"
+
+#include <algorithm>
+
+#include "ir/walk.h"
+#include "system/process.h"
+#include "verify/generator.h"
+
+namespace trtmend {
+namespace {
+
+constexpr auto ladder = std::to_array<int64_t>({1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 24, 28, 32, 48, 56, 64, 96, 128, 160, 192, 224, 256, 320,
+                                                384, 448, 512, 518, 640, 768, 1024, 2048, 3000, 4096, 16000});
+constexpr Seconds search_time{20};
+
+void assign(Sizes& sizes, const SlotGroup& group, int64_t size) {
+    for (const Slot& slot : group.slots) sizes[slot] = size;
+}
+
+class SmallestSearch {
+public:
+    SmallestSearch(const InputSpace& space, Sizes typed, std::vector<const SlotGroup*> free, RunsOn runs_on)
+        : space_(space), typed_(std::move(typed)), free_(std::move(free)), runs_on_(std::move(runs_on)) {}
+
+    /// Raises all free sizes together until the model works, then lowers them one by one.
+    std::optional<Sizes> find() const {
+        for (const bool raises_batch : {false, true}) {
+            for (const int64_t size : ladder) {
+                Sizes sizes = typed_;
+                for (const SlotGroup* group : free_) {
+                    const bool is_batch = group->slots[0].index == 0 && group->slots[0].part == Symbol::Part::Dimension;
+                    assign(sizes, *group, group->demanded.value_or(is_batch && !raises_batch ? 1 : size));
+                }
+                if (works(sizes)) return lowered(sizes);
+            }
+        }
+        return std::nullopt;
+    }
+
+private:
+    Sizes lowered(Sizes sizes) const {
+        for (const SlotGroup* group : free_) {
+            for (const int64_t size : ladder) {
+                if (size >= sizes.at(group->slots[0]) || group->demanded) break;
+                Sizes smaller = sizes;
+                assign(smaller, *group, size);
+                if (works(smaller)) sizes = smaller;
+            }
+        }
+        return sizes;
+    }
+
+    /// TensorRT checks every branch that may be taken, so a run alone is not enough.
+    bool works(const Sizes& sizes) const {
+        if (Clock::now() - start_ > search_time || !tried_.insert(sizes).second) return false;
+        const Profile pinned = space_.profile(sizes, sizes, sizes);
+        const Analysis facts(space_.model, {pinned});
+        const auto fails = [&](const Node* node) { return facts.validity(*node) == Validity::Fails && facts.bypassing_if(*node) == nullptr; };
+        if (std::ranges::any_of(all_nodes(space_.model.graph), fails)) return false;
+        return !runs_on_ || runs_on_(Generator(space_, pinned).make(sizes, 0, "the smallest sizes"));
+    }
+
+    const InputSpace& space_;
+    Sizes typed_;
+    std::vector<const SlotGroup*> free_;
+    RunsOn runs_on_;
+    Clock::time_point start_ = Clock::now();
+    mutable std::set<Sizes> tried_;
+};
+
+int64_t size_in(const Sample& sample, const Slot& slot) {
+    const Tensor& tensor = sample.inputs.at(slot.input->name);
+    return slot.part == Symbol::Part::Dimension ? tensor.dims.at(slot.index) : tensor.integer_at(slot.index);
+}
+
+}  // namespace
+
+WorkingProfile complete_profile(const InputSpace& space, const std::vector<Sample>& samples, const RunsOn& runs_on) {
+    Sizes min;
+    Sizes opt;
+    Sizes max;
+    std::vector<const SlotGroup*> free;
+    for (const SlotGroup& group : space.groups()) {
+        const auto [lo, usual, hi] = group.typed.value_or(std::array<int64_t, 3>{1, 1, 1});
+        assign(min, group, lo);
+        assign(opt, group, usual);
+        assign(max, group, hi);
+        if (!group.typed) free.push_back(&group);
+    }
+    if (free.empty()) return {space.profile(min, opt, max)};
+
+    std::optional<Sizes> smallest;
+    if (samples.empty()) smallest = SmallestSearch(space, opt, free, runs_on).find();
+    if (samples.empty() && !smallest && runs_on) smallest = SmallestSearch(space, opt, free, {}).find();
+    Sizes wider = max;
+    for (const SlotGroup* group : free) {
+        for (const Slot& slot : group->slots) {
+            Ints seen;
+            for (const Sample& sample : samples) seen.push_back(size_in(sample, slot));
+            if (seen.empty()) seen = {smallest ? smallest->at(slot) : group->demanded.value_or(1)};
+            min[slot] = std::ranges::min(seen);
+            opt[slot] = seen.front();
+            max[slot] = std::ranges::max(seen);
+            const int64_t roomy = slot.part == Symbol::Part::Element ? 1024 : 8;
+            wider[slot] = group->demanded.value_or(std::max(2 * max[slot], roomy));
+        }
+    }
+    return {space.profile(min, opt, max), samples.empty() ? WorkingProfile::Basis::Smallest : WorkingProfile::Basis::Samples,
+            space.profile(min, opt, wider)};
+}
+
+}  // namespace trtmend

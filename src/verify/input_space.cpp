@@ -1,0 +1,103 @@
+#include "verify/input_space.h"
+
+#include <algorithm>
+
+#include "analysis/interface.h"
+#include "base/error.h"
+
+namespace trtmend {
+
+InputSpace::InputSpace(const Model& source, const Assumptions& typed, std::set<const Value*> shape_inputs)
+    : model(source), facts(source, typed), shape_inputs_(std::move(shape_inputs)) {
+    for (const Value* input : model.inputs()) add_groups(*input);
+    for (const auto& [a, b] : facts.equalities()) apply_equality(a, b);
+}
+
+size_t InputSpace::entry_count(const Value& input) const {
+    const auto& shape = facts[&input].shape;
+    if (!shape) throw bad_input("the model does not declare the rank of '{}'. Give its shape: --shapes={}:1x3x224x224, say.", input.name, input.name);
+    return is_shape_input(&input) ? volume(*shape).offset() : shape->size();
+}
+
+void InputSpace::add_groups(const Value& input) {
+    const Profile& typed = facts.assumptions().profile;
+    const auto entry = typed.find(input.name);
+    const bool holds_values = is_shape_input(&input);
+    for (size_t i = 0, count = entry_count(input); i < count; ++i) {
+        if (!holds_values && input.declared.shape && (*input.declared.shape)[i].size) continue;
+        const Slot slot{&input, holds_values ? Symbol::Part::Element : Symbol::Part::Dimension, i};
+        // Axes with a tied name share one symbol.
+        const auto tied = holds_values ? groups_.end() : group_of(facts[&input].shape.value()[i]);
+        SlotGroup& group = tied != groups_.end() ? *tied : groups_.emplace_back();
+        group.slots.push_back(slot);
+        if (entry != typed.end()) group.typed = {entry->second.min[i], entry->second.opt[i], entry->second.max[i]};
+    }
+}
+
+std::vector<SlotGroup>::iterator InputSpace::group_of(const Expr& expr) {
+    const Symbol* symbol = expr.as_symbol();
+    return std::ranges::find_if(groups_, [&](const SlotGroup& group) {
+        return symbol != nullptr && std::ranges::count(group.slots, Slot::of(*symbol)) > 0;
+    });
+}
+
+void InputSpace::apply_equality(const Expr& a, const Expr& b) {
+    const auto first = group_of(a);
+    const auto second = group_of(b);
+    if (first == groups_.end() || second == groups_.end()) {
+        if (first != groups_.end() && b.is_constant()) first->demanded = b.offset();
+        if (second != groups_.end() && a.is_constant()) second->demanded = a.offset();
+        return;
+    }
+    if (first == second || (first->typed && second->typed && first->typed != second->typed)) return;
+    first->slots.insert(first->slots.end(), second->slots.begin(), second->slots.end());
+    if (!first->typed) first->typed = second->typed;
+    if (!first->demanded) first->demanded = second->demanded;
+    groups_.erase(second);
+}
+
+Ints InputSpace::dims_of(const Value& input, const Sizes& sizes) const {
+    Ints dims;
+    for (const Expr& dim : facts[&input].shape.value()) {
+        const auto found = sizes.find({&input, Symbol::Part::Dimension, dims.size()});
+        dims.push_back(found != sizes.end() ? found->second : dim.offset());
+    }
+    return dims;
+}
+
+Profile InputSpace::profile(const Sizes& min, const Sizes& opt, const Sizes& max) const {
+    Profile result;
+    for (const Value* input : model.inputs()) {
+        const bool holds_values = is_shape_input(input);
+        const auto point = [&](const Sizes& sizes) {
+            if (!holds_values) return dims_of(*input, sizes);
+            Ints values(entry_count(*input));
+            for (size_t i = 0; i < values.size(); ++i) values[i] = sizes.at({input, Symbol::Part::Element, i});
+            return values;
+        };
+        if (holds_values || has_dynamic_shape(*input)) result[input->name] = {point(min), point(opt), point(max), holds_values};
+    }
+    return result;
+}
+
+Sizes InputSpace::sizes_at(const Profile& profile, Ints InputRange::* end) const {
+    Sizes sizes;
+    for (const SlotGroup& group : groups_) {
+        for (const Slot& slot : group.slots) sizes[slot] = (profile.at(slot.input->name).*end).at(slot.index);
+    }
+    return sizes;
+}
+
+std::optional<int64_t> InputSpace::evaluate(const Expr& expr, const Sizes& sizes) {
+    const auto value_of = [&](const Atom& atom) -> std::optional<Expr> {
+        const auto found = atom.kind == Atom::Kind::Symbol ? sizes.find(Slot::of(atom.symbol)) : sizes.end();
+        return found != sizes.end() ? std::optional<Expr>(found->second) : std::nullopt;
+    };
+    try {
+        return expr.substitute(value_of).constant();
+    } catch (const ExprOverflow&) {
+        return std::nullopt;
+    }
+}
+
+}  // namespace trtmend

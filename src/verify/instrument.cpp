@@ -1,0 +1,127 @@
+#include "verify/instrument.h"
+
+#include <random>
+
+#include "analysis/analysis.h"
+#include "ir/walk.h"
+#include "rewrite/edit.h"
+#include "rewrite/emitter.h"
+
+namespace trtmend {
+namespace {
+
+/// A prime, so that the noise does not repeat along any axis of a usual size.
+constexpr int64_t table_size = 4093;
+
+Tensor noise_table(const Node& node) {
+    std::mt19937 random(table_size);  // NOLINT(bugprone-random-generator-seed): the same noise every time is the point.
+    std::normal_distribution<double> normal;
+    std::uniform_real_distribution<double> uniform;
+    const double low = node.real("low", 0);
+    std::vector<double> values(table_size);
+    for (double& value : values) {
+        value = node.op.starts_with("RandomNormal") ? node.real("mean", 0) + (node.real("scale", 1) * normal(random))
+                                                    : low + ((node.real("high", 1) - low) * uniform(random));
+    }
+    return Tensor::of_reals(DataType::Float, {table_size}, values);
+}
+
+void replace_with_table(Node& node, DataType type) {
+    Emitter e(node);
+    Value* like = node.input(0);
+    const Ints dims = node.integers("shape");
+    Value* shape = like != nullptr ? e.op("Shape", {like}) : e.ints(dims);
+    Value* count = like != nullptr ? e.reshape(e.op("Size", {like}), {1}) : e.ints({element_count(dims).value_or(0)});
+    Value* flat = e.op("Gather", {e.constant(noise_table(node)), e.remainder(e.iota(count), e.ints({table_size}))});
+    Value* noise = e.op("Reshape", {flat, shape});
+    if (node.is("Bernoulli")) noise = e.op("Less", {noise, e.cast(like, DataType::Float)});
+    replace_node(node, {e.cast(noise, type)});
+}
+
+class VisitCounter {
+public:
+    explicit VisitCounter(const Model& model) : graph_count_(static_cast<int64_t>(model.graph_count())) {}
+
+    /// A new value of `graph` that counts it and everything that ran inside it.
+    Value* count(Graph& graph) {
+        const std::vector<Node*> nodes(graph.nodes.begin(), graph.nodes.end());
+        std::vector<double> own(graph_count_);
+        own[graph.id] = 1;
+        Values inner;
+        for (Node* node : nodes) {
+            if (node->is("If")) {
+                for (Graph* branch : node->subgraphs()) branch->outputs.push_back(count(*branch));
+                inner.push_back(insert_output(*node, node->outputs().size()));
+            } else if (node->is("Loop")) {
+                inner.push_back(carry_through(*node));
+            } else {
+                // Nothing can be carried out of the others, so they count as entered.
+                for (Graph* body : node->subgraphs()) {
+                    for (const Graph* nested : all_graphs(*body)) own[nested->id] = 1;
+                }
+            }
+        }
+        Emitter e = Emitter::at_end(graph);
+        Value* total = e.op("Identity", {e.constant(Tensor::of_reals(DataType::Float, {graph_count_}, own))});
+        for (Value* part : inner) total = e.add(total, part);
+        return declare(*total);
+    }
+
+private:
+    Value* declare(Value& value) const {
+        value.declared.set(DataType::Float, std::vector<DeclaredDim>{{graph_count_, ""}});
+        return &value;
+    }
+
+    static Value* insert_output(Node& node, size_t position) {
+        Values outputs = node.outputs();
+        Value* added = &node.graph->add_value("trtmend_inner_visits");
+        outputs.insert(outputs.begin() + static_cast<std::ptrdiff_t>(position), added);
+        node.set_outputs(outputs);
+        return added;
+    }
+
+    Value* carry_through(Node& loop) {
+        Graph& body = loop.subgraph("body");
+        const size_t carried = body.inputs.size() - 2;
+        loop.set_input(carried + 2, Emitter(loop).constant(Tensor::of_reals(DataType::Float, {graph_count_}, std::vector<double>(graph_count_))));
+        body.inputs.push_back(declare(body.add_value("trtmend_visits_so_far")));
+        Value* visits = count(body);
+        Value* sum = declare(*Emitter::at_end(body).add(body.inputs.back(), visits));
+        body.outputs.insert(body.outputs.begin() + static_cast<std::ptrdiff_t>(carried) + 1, sum);
+        return insert_output(loop, carried);
+    }
+
+    int64_t graph_count_;
+};
+
+}  // namespace
+
+bool fix_noise(Model& model) {
+    std::vector<Node*> nodes = all_nodes(model.graph);
+    std::erase_if(nodes, [](const Node* node) { return !is_random(*node) || !node->domain.empty(); });
+    if (nodes.empty()) return false;
+    const Analysis facts(model);
+    for (Node* node : nodes) {
+        // These two have no simple formula. With one seed they agree as long as both models run them equally often.
+        if (node->is("Dropout")) {
+            node->set("seed", int64_t{1});
+        } else if (node->is("Multinomial")) {
+            node->set("seed", 1.0F);
+        } else {
+            const DataType type = facts[node->output()].type;
+            replace_with_table(*node, type != DataType::Undefined ? type : DataType::Float);
+        }
+    }
+    finish_editing(model);
+    return true;
+}
+
+void count_visits(Model& model) {
+    Value* visits = VisitCounter(model).count(model.graph);
+    visits->name = visits_output;
+    model.graph.outputs.push_back(visits);
+    finish_editing(model);
+}
+
+}  // namespace trtmend

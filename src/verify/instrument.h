@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/graph.h"
+
+// Changes made to private copies of the models, for verification only.
+
+namespace trtmend {
+
+/// Replaces random operators by one fixed table of noise, read by position, so that two models get the same noise
+/// however their nodes are named, ordered or copied. Returns whether there were any.
+bool fix_noise(Model& model);
+
+constexpr std::string_view visits_output = "trtmend_visits";
+
+/// Adds the output `visits_output`: a float for each graph id, above zero if that graph ran.
+void count_visits(Model& model);
+
+}  // namespace trtmend

@@ -1,0 +1,195 @@
+#include "verify/verifier.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "io/model_file.h"
+#include "ir/walk.h"
+#include "verify/generator.h"
+#include "verify/instrument.h"
+
+namespace trtmend {
+namespace {
+
+/// Later IR versions only add types that ONNX Runtime would refuse anyway.
+constexpr int64_t newest_runnable_ir = 13;
+constexpr Seconds limit_for_given_inputs{3600};
+constexpr Seconds shortest_limit{10};
+constexpr size_t inputs_between = 5;
+constexpr size_t most_inputs_seeking_branches = 48;
+
+void save_for_runtime(Model& model, const fs::path& path) {
+    model.ir_version = std::min(model.ir_version, newest_runnable_ir);
+    save_model(model, path);
+}
+
+/// An output of nothing but NaN and infinity would equal anything of the kind.
+bool is_meaningless(const Tensors& outputs) {
+    const auto is_void = [](const Tensor& tensor) {
+        const size_t count = is_float(tensor.type) ? tensor.size() : 0;
+        for (size_t i = 0; i < count; ++i) {
+            if (std::isfinite(tensor.real_at(i))) return false;
+        }
+        return count > 0;
+    };
+    return std::ranges::all_of(outputs, [&](const auto& entry) { return entry.first == visits_output || is_void(entry.second); });
+}
+
+std::vector<const Graph*> reachable_but_unvisited(const InputSpace& space, const std::set<size_t>& visited) {
+    std::vector<const Graph*> graphs;
+    for (const Graph* graph : all_graphs(space.model.graph)) {
+        const bool is_dead = !graph->nodes.empty() && space.facts.bypassing_if(*graph->nodes.front()) != nullptr;
+        if (graph->owner != nullptr && !visited.contains(graph->id) && !is_dead) graphs.push_back(graph);
+    }
+    return graphs;
+}
+
+std::string describe_branch(const Graph& graph) {
+    const Node& owner = *graph.owner;
+    if (!owner.is("If")) return "the body of " + describe(owner);
+    return fmt::format("the {} branch of {}", &graph == &owner.branch(true) ? "then" : "else", describe(owner));
+}
+
+}  // namespace
+
+/// One candidate's run through a series of samples.
+class Verifier::Comparison {
+public:
+    Comparison(Verifier& verifier, const fs::path& candidate)
+        : verifier_(verifier), file_(verifier.runnable(candidate, "candidate.onnx")), optimized_(file_, Optimize::Yes), plain_(file_, Optimize::No) {
+        for (const std::string& name : verifier.output_names_) result.outputs.push_back({name});
+    }
+
+    Verification result;
+    bool is_different() const { return result.verdict == Verification::Verdict::Different; }
+
+    /// Returns why the original cannot run the sample, or "".
+    std::string compare_on(const Sample& sample, Seconds time_limit, bool must_be_meaningful) {
+        const RunResult again = verifier_.plain_.run(sample.inputs, time_limit);
+        if (!again.ok()) return again.failure;
+        if (must_be_meaningful && is_meaningless(again.outputs)) return "its outputs hold no finite number";
+        const Seconds generous = shortest_limit * 3 + again.time * 50;
+        RunResult expected = verifier_.optimized_.run(sample.inputs, generous);
+        if (!expected.ok()) expected = again;
+
+        std::vector<Difference> differences = differences_of(expected, again, optimized_.run(sample.inputs, generous));
+        if (!first_mismatch(differences).empty()) {
+            // The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they must agree.
+            const auto unfused = differences_of(again, expected, plain_.run(sample.inputs, generous));
+            if (first_mismatch(unfused).empty()) differences = unfused;
+        }
+        record(sample, again, differences);
+        return "";
+    }
+
+private:
+    std::vector<Difference> differences_of(const RunResult& expected, const RunResult& again, const RunResult& actual) const {
+        std::vector<Difference> differences;
+        for (const std::string& name : verifier_.output_names_) {
+            if (!actual.ok()) return {{.mismatch = "it fails where the original runs: " + actual.failure}};
+            if (!actual.outputs.contains(name)) return {{.mismatch = fmt::format("it has no output '{}'", name)}};
+            Difference difference = compare(expected.outputs.at(name), again.outputs.at(name), actual.outputs.at(name), verifier_.options_.tolerance);
+            if (!difference.mismatch.empty()) difference.mismatch = fmt::format("the output '{}' {}", name, difference.mismatch);
+            differences.push_back(difference);
+        }
+        return differences;
+    }
+
+    static std::string first_mismatch(const std::vector<Difference>& differences) {
+        const auto found = std::ranges::find_if(differences, [](const Difference& one) { return !one.mismatch.empty(); });
+        return found != differences.end() ? found->mismatch : "";
+    }
+
+    void record(const Sample& sample, const RunResult& original, const std::vector<Difference>& differences) {
+        const Tensor& visits = original.outputs.at(std::string(visits_output));
+        for (size_t id = 0; id < visits.size(); ++id) {
+            if (visits.real_at(id) > 0) result.visited.insert(id);
+        }
+        for (size_t i = 0; i < differences.size(); ++i) {
+            result.outputs[i].largest_error = std::max(result.outputs[i].largest_error, differences[i].largest_error);
+        }
+        const std::string mismatch = first_mismatch(differences);
+        result.verdict = mismatch.empty() ? Verification::Verdict::Equal : Verification::Verdict::Different;
+        result.detail = mismatch.empty() ? "" : fmt::format("on {}, {}", sample.origin, mismatch);
+        if (!mismatch.empty()) result.failing_sample = sample;
+    }
+
+    Verifier& verifier_;
+    fs::path file_;
+    Session optimized_;
+    Session plain_;
+};
+
+Verifier::Verifier(const fs::path& original, VerifyOptions options)
+    : options_(options), optimized_(runnable(original, "original.onnx"), Optimize::Yes), plain_(scratch_ / "counted.onnx", Optimize::No) {
+    const auto model = load_model(original);
+    for (const Value* output : model->graph.outputs) output_names_.push_back(output->name);
+    model->opsets.try_emplace("", 13);
+    fix_noise(*model);
+    count_visits(*model);
+    save_for_runtime(*model, scratch_ / "counted.onnx");
+}
+
+fs::path Verifier::runnable(const fs::path& model, const std::string& copy_name) const {
+    const auto loaded = load_model(model);
+    if (!fix_noise(*loaded) && !is_text_model(model) && loaded->ir_version <= newest_runnable_ir) return model;
+    save_for_runtime(*loaded, scratch_ / copy_name);
+    return scratch_ / copy_name;
+}
+
+std::string Verifier::load_failure() { return plain_.load_failure(); }
+
+bool Verifier::runs_on(const Sample& sample) { return plain_.run(sample.inputs, shortest_limit).ok(); }
+
+bool Verifier::agrees_on(const fs::path& candidate, const Sample& sample) {
+    Comparison comparison(*this, candidate);
+    return comparison.compare_on(sample, limit_for_given_inputs, false).empty() && !comparison.is_different();
+}
+
+Verification Verifier::verify(const fs::path& candidate, const InputSpace& space, const Profile& range, const std::vector<Sample>& given) {
+    if (const std::string failure = load_failure(); !failure.empty()) return {.detail = "ONNX Runtime cannot load the original: " + failure};
+    Comparison comparison(*this, candidate);
+    Verification& result = comparison.result;
+    for (const Sample& sample : given) {
+        const std::string failure = comparison.compare_on(sample, limit_for_given_inputs, false);
+        if (!failure.empty()) throw bad_input("the original model fails on {}: {}. Give inputs that it accepts.", sample.origin, failure);
+        ++result.given;
+        if (comparison.is_different()) return result;
+    }
+
+    Generator generator(space, range);
+    const auto deadline = Clock::now() + options_.time_budget;
+    std::string last_failure = "the time budget is zero";
+    const auto may_go_on = [&] {
+        result.ran_out_of_time = Clock::now() >= deadline;
+        return !comparison.is_different() && !result.ran_out_of_time;
+    };
+    // Where the original fails, the values may be to blame rather than the sizes, so the safest style gets a turn too.
+    const auto try_sizes = [&](const Sizes& sizes, size_t style, const std::string& origin) {
+        for (const size_t attempt : {style, size_t{0}}) {
+            if (!may_go_on()) return;
+            const std::string failure = comparison.compare_on(generator.make(sizes, attempt, "a generated input " + origin), std::max<Seconds>(deadline - Clock::now(), shortest_limit), true);
+            ++(failure.empty() ? result.generated : result.dropped);
+            if (!failure.empty()) last_failure = failure;
+            if (failure.empty() || style == 0) return;
+        }
+    };
+    try_sizes(generator.at(&InputRange::min), 1, "at the smallest sizes");
+    try_sizes(generator.at(&InputRange::opt), 2, "at the usual sizes");
+    try_sizes(generator.at(&InputRange::max), 3, "at the largest sizes");
+    // Branches come before the remaining sizes, in case time runs out.
+    for (size_t i = 0; i < most_inputs_seeking_branches; ++i) {
+        const auto missing_graphs = reachable_but_unvisited(space, result.visited);
+        if (missing_graphs.empty()) break;
+        const Graph& sought = *missing_graphs[i % missing_graphs.size()];
+        if (const auto sizes = generator.leading_into(sought)) try_sizes(*sizes, i, "for " + describe_branch(sought));
+    }
+    for (size_t i = 0; i < inputs_between; ++i) try_sizes(generator.between(), i + 4, "at sizes in between");
+
+    for (const Graph* graph : reachable_but_unvisited(space, result.visited)) result.untaken_branches.push_back(describe_branch(*graph));
+    if (result.given + result.generated == 0) result.detail = "the original ran on no generated input: " + last_failure;
+    return result;
+}
+
+}  // namespace trtmend
