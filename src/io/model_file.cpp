@@ -127,13 +127,13 @@ std::unique_ptr<Model> load_model(const fs::path& path) {
     auto model = read_model(path);
     try {
         if (!model->functions.empty()) model = libonnx::inline_functions(*model);
+        if (model->opset() <= newest_opset) check_structure(*model);
+        if (model->opsets.contains("") && model->opset() < oldest_working_opset) {
+            if (auto converted = libonnx::convert_opset(*model, oldest_working_opset)) model = std::move(converted);
+        }
         if (model->opsets.contains("") && (model->opset() < oldest_opset || model->opset() > newest_opset)) {
             throw bad_input("{} has opset {}; trtmend reads {} to {}. Export it with opset 17, say.", path.string(),
                             model->opset(), oldest_opset, newest_opset);
-        }
-        check_structure(*model);
-        if (model->opsets.contains("") && model->opset() < oldest_working_opset) {
-            if (auto converted = libonnx::convert_opset(*model, oldest_working_opset)) model = std::move(converted);
         }
     } catch (const wire::Malformed& error) {
         throw invalid_model(path, error.what());

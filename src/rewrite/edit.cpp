@@ -162,6 +162,7 @@ void tidy(Model& model) {
         std::erase_if(graph->initializers, is_orphan);
         std::erase_if(graph->inputs, is_orphan);
     }
+    make_names_unique(model);
 }
 
 void finish_editing(Model& model) {

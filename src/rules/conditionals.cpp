@@ -131,9 +131,9 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
     const auto acceptable = [&](const Shape& a, const Shape& b) {
         return a.size() == b.size() && (target.limit("if/equal-static-axes") == nullptr || !differ_on_static_axis(a, b));
     };
-    const bool avoids_if = target.limit("if/constant-condition") != nullptr || target.limit("if/misjudges-equal-shapes") != nullptr;
+    const bool needs_equal = target.limit("if/constant-condition") != nullptr || target.limit("if/equal-shapes") != nullptr;
     Refusal refusal = sink_consumers(if_node, shop.facts, std::equal_to<>(), shop.budget);
-    if (refusal && !avoids_if && target.limit("if/equal-shapes") == nullptr) refusal = sink_consumers(if_node, shop.facts, acceptable, shop.budget);
+    if (refusal && !needs_equal) refusal = sink_consumers(if_node, shop.facts, acceptable, shop.budget);
     if (refusal) return declined(*refusal);
 
     Analysis facts(shop.model, shop.facts.assumptions());

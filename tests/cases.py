@@ -1,0 +1,90 @@
+"""Test models with their profiles and samples, and a comparison that shares no code with trtmend."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+
+ENDS = ("min", "opt", "max")
+ort.set_default_logger_severity(4)
+
+
+@dataclass
+class Case:
+    name: str
+    path: Path
+    shapes: dict  # input name -> {"min": [...], "opt": [...], "max": [...]}
+    header: dict
+
+    @staticmethod
+    def load(path):
+        """Takes a folder with a case.json, or a fixture from tests/rules/."""
+        if path.is_dir():
+            shapes = json.loads((path / "case.json").read_text()).get("shapes") or {}
+            return Case(path.name, next(path.glob("model.onnx*")), shapes, {})
+        lines = [line[2:].split(": ", 1) for line in path.read_text().splitlines() if line.startswith("# ")]
+        header = {line[0]: line[1].split() for line in lines if len(line) == 2}
+        shapes = {}
+        for end, spec in zip(ENDS, header.get("shapes", []), strict=False):
+            for name, dims in (entry.split(":") for entry in spec.split(",")):
+                shapes.setdefault(name, {})[end] = [int(dim) for dim in dims.split("x")]
+        return Case(f"{path.parent.name}/{path.stem}", path, shapes, header)
+
+    def flags(self):
+        def spec(end):
+            return ",".join(f"{name}:{'x'.join(map(str, ends[end]))}" for name, ends in self.shapes.items())
+
+        return [f"--{end}Shapes={spec(end)}" for end in ENDS if self.shapes]
+
+    def samples(self):
+        if not self.header:
+            return [dict(np.load(file)) for file in sorted(self.path.parent.glob("samples/*.npz"))]
+        random = np.random.default_rng(0)
+        inputs = load_model(self.path).graph.input
+        return [
+            {value.name: self._array(value, end, index, random) for value in inputs}
+            for index, end in enumerate(2 * ENDS)
+        ]
+
+    def _array(self, value, end, index, random):
+        kind = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        declared = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        entry = self.shapes.get(value.name, {}).get(end)
+        if entry and all(declared):
+            return np.array(entry, kind)
+        shape = entry or [dim or 1 for dim in declared]
+        if kind.kind == "b":
+            return np.asarray(random.random(shape) < 0.5 if shape else index % 2 == 0)
+        if kind.kind == "f":
+            return np.asarray(random.normal(size=shape), kind)
+        low, high = (-20, 20) if kind in (np.int32, np.int64) else (np.iinfo(kind).min, np.iinfo(kind).max)
+        return np.asarray(random.integers(low, high, shape, kind))
+
+
+def load_model(path):
+    return onnx.parser.parse_model(path.read_text()) if path.suffix == ".onnxtxt" else onnx.load(path)
+
+
+def run_model(path, sample):
+    """Converts the inputs, whose types a repair may have changed."""
+    model = load_model(path)
+    kinds = {v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in model.graph.input}
+    session = ort.InferenceSession(model.SerializeToString())
+    outputs = session.run(None, {name: array.astype(kinds[name]) for name, array in sample.items()})
+    return dict(zip((value.name for value in model.graph.output), outputs, strict=True))
+
+
+def assert_same(actual, expected):
+    for name, want in expected.items():
+        got = actual[name]
+        assert got.shape == want.shape, f"{name} has the shape {got.shape}, not {want.shape}"
+        if want.dtype.kind == "f":
+            scale = min(float(np.abs(want[np.isfinite(want)]).max(initial=0)), 10)
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4 * scale + 1e-7, err_msg=name)
+        else:
+            holds_same_bits = got.dtype.itemsize == want.dtype.itemsize and got.dtype.kind == "i"
+            np.testing.assert_array_equal(got.view(want.dtype) if holds_same_bits else got, want, err_msg=name)

@@ -1,0 +1,80 @@
+"""Repairs cases for a real TensorRT, builds and runs them on a GPU, and compares with the originals in ONNX Runtime.
+
+A case is a folder with a case.json, or a fixture from tests/rules/ that the target should end up accepting.
+This script needs tests/requirements.txt; the interpreter given as --python needs tensorrt and numpy.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+import cases  # noqa: E402
+
+
+def execute(*command: object) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, check=False)
+    if done.returncode:
+        raise RuntimeError(f"exit {done.returncode}: {(done.stderr or done.stdout)[-700:]}")
+    return done.stdout
+
+
+def check(case: Any, options: argparse.Namespace, work: Path) -> str:
+    fixed, engine = work / "fixed.onnx", work / "model.engine"
+    fix = [options.trtmend, "fix", case.path, "-o", fixed, "--target", options.target, "--verify-seconds=5"]
+    repairs = json.loads(execute(*fix, *case.flags(), "--format=json"))["repairs"]
+    build = [options.trtmend, "build", fixed, f"--saveEngine={engine}", "--python", options.python]
+    execute(*build, *case.flags(), "--noTF32", "--tacticSources=-CUDNN")
+
+    samples = case.samples()
+    files = [work / f"{index}.npz" for index in range(len(samples))]
+    for file, sample in zip(files, samples, strict=True):
+        np.savez(file, **sample)
+    execute(options.python, ROOT / "tools/run_engine.py", engine, *files)
+    for file, sample in zip(files, samples, strict=True):
+        cases.assert_same(np.load(file.with_suffix(".out.npz")), cases.run_model(case.path, sample))
+    return f"{repairs}\t{len(samples)}\tmatches"
+
+
+def verdict(case: Any, options: argparse.Namespace) -> str:
+    with tempfile.TemporaryDirectory() as work:
+        try:
+            return f"{case.name}\t{check(case, options, Path(work))}"
+        except Exception as error:
+            return f"{case.name}\t\t\tFAILS: {' '.join(str(error).split())[:700]}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--python", required=True)
+    parser.add_argument("--target", default="8.5")
+    parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
+    parser.add_argument("--jobs", type=int, default=12)
+    options = parser.parse_args()
+
+    def applies(case: Any) -> bool:
+        return not case.header or (options.target in case.header["target"] and case.header["expect"] != ["open"])
+
+    chosen = list(filter(applies, map(cases.Case.load, options.paths)))
+    print("case\trepairs\tsamples\tverdict")
+    failures = 0
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for future in as_completed(pool.submit(verdict, case, options) for case in chosen):
+            line = future.result()
+            print(line, flush=True)
+            failures += not line.endswith("\tmatches")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
