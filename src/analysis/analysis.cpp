@@ -15,7 +15,8 @@ void complete_shape(Shape& shape, Value& value) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
         const Expr dim = shape[axis];
         if (dim.weight() <= heaviest_expression) continue;
-        const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis), std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
+        const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis),
+                              std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
         shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin()});
     }
 }
@@ -25,7 +26,8 @@ void complete_elements(std::vector<Element>& elements, Facts& facts, Value& valu
         Element& element = elements[i];
         if (element.exact && element.exact->weight() > heaviest_expression) element.exact.reset();
         if (!element.exact && !is_float(facts.type)) {
-            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), std::max(facts.origin, Origin::InputDims)});
+            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(),
+                                        std::max(facts.origin, Origin::InputDims)});
         }
         facts.range = i == 0 ? element.range : hull(facts.range, element.range);
     }
@@ -43,15 +45,16 @@ void complete(Facts& facts, Value& value) {
         facts.elements.reset();
         return;
     }
-    if (!facts.elements || std::ssize(*facts.elements) != count) facts.elements.emplace(count, Element{.range = facts.range});
+    if (!facts.elements || std::ssize(*facts.elements) != count)
+        facts.elements.emplace(count, Element{.range = facts.range});
     complete_elements(*facts.elements, facts, value);
 }
 
 std::vector<size_t> size_operands(const Node& node) {
     std::vector<size_t> indices;
     if (!node.domain.empty()) return indices;
-    if (is_one_of(node.op, {"Reshape", "Expand", "Tile", "Split", "Squeeze", "Unsqueeze", "OneHot", "TopK", "Upsample", "Pad",
-                            "CenterCropPad", "Col2Im", "AffineGrid"})) {
+    if (is_one_of(node.op, {"Reshape", "Expand", "Tile", "Split", "Squeeze", "Unsqueeze", "OneHot", "TopK", "Upsample",
+                            "Pad", "CenterCropPad", "Col2Im", "AffineGrid"})) {
         indices = {1};
     }
     if (is_one_of(node.op, {"ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"})) indices = {0};
@@ -65,7 +68,9 @@ std::vector<size_t> size_operands(const Node& node) {
 }
 
 Analysis::Analysis(const Model& model, Assumptions assumptions)
-    : assumptions_(std::move(assumptions)), facts_(model.value_count()), validity_(model.node_count(), Validity::MayFail) {
+    : assumptions_(std::move(assumptions)),
+      facts_(model.value_count()),
+      validity_(model.node_count(), Validity::MayFail) {
     seed_inputs(model);
     visit(model.graph);
 }
@@ -78,22 +83,29 @@ void Analysis::seed_inputs(const Model& model) {
         const bool has_values = range != nullptr && range->holds_values;
         const bool has_dims = range != nullptr && !range->holds_values;
 
-        Facts& facts = facts_[input->id] = {.type = input->declared.type, .range = Range::of(input->declared.type), .origin = Origin::Data};
+        Facts& facts = facts_[input->id] = {
+            .type = input->declared.type, .range = Range::of(input->declared.type), .origin = Origin::Data};
         if (!input->declared.shape && !has_dims) continue;
-        const auto declared = input->declared.shape ? *input->declared.shape : std::vector<DeclaredDim>(range->min.size());
+        const auto declared =
+            input->declared.shape ? *input->declared.shape : std::vector<DeclaredDim>(range->min.size());
         Shape& shape = facts.shape.emplace();
         for (const DeclaredDim& dim : declared) {
             const size_t axis = shape.size();
             const Interval bounds = has_dims ? Interval{range->min.at(axis), range->max.at(axis)} : any_length;
-            Expr size = dim.size ? Expr(*dim.size) : Expr(Symbol{input, Symbol::Part::Dimension, axis, bounds, Origin::InputDims});
-            if (!dim.size && assumptions_.tied_names.contains(dim.name)) size = tied.try_emplace(dim.name, size).first->second;
+            Expr size = dim.size ? Expr(*dim.size)
+                                 : Expr(Symbol{input, Symbol::Part::Dimension, axis, bounds, Origin::InputDims});
+            if (!dim.size && assumptions_.tied_names.contains(dim.name))
+                size = tied.try_emplace(dim.name, size).first->second;
             shape.push_back(size);
         }
-        const bool is_static = std::ranges::all_of(declared, [](const DeclaredDim& dim) { return dim.size.has_value(); });
-        if (is_static && shape.size() <= 1 && volume(shape).offset() <= most_elements) facts.origin = Origin::InputValues;
+        const bool is_static =
+            std::ranges::all_of(declared, [](const DeclaredDim& dim) { return dim.size.has_value(); });
+        if (is_static && shape.size() <= 1 && volume(shape).offset() <= most_elements)
+            facts.origin = Origin::InputValues;
         if (has_values) {
             auto& elements = facts.elements.emplace();
-            for (size_t i = 0; i < range->min.size(); ++i) elements.push_back({.range = Range::of(Interval{range->min[i], range->max[i]})});
+            for (size_t i = 0; i < range->min.size(); ++i)
+                elements.push_back({.range = Range::of(Interval{range->min[i], range->max[i]})});
         }
         complete(facts, *input);
     }
@@ -109,7 +121,9 @@ const Facts& Analysis::operator[](const Value* value) const {
     return value != nullptr && value->id < facts_.size() ? facts_[value->id] : blank;
 }
 
-Validity Analysis::validity(const Node& node) const { return node.id < validity_.size() ? validity_[node.id] : Validity::MayFail; }
+Validity Analysis::validity(const Node& node) const {
+    return node.id < validity_.size() ? validity_[node.id] : Validity::MayFail;
+}
 
 Validity Analysis::validity(const Graph& graph) const {
     Validity worst = Validity::Safe;
@@ -117,10 +131,13 @@ Validity Analysis::validity(const Graph& graph) const {
     return worst;
 }
 
-std::string Analysis::failure(const Node& node) const { return validity(node) == Validity::Fails ? failures_.at(node.id) : ""; }
+std::string Analysis::failure(const Node& node) const {
+    return validity(node) == Validity::Fails ? failures_.at(node.id) : "";
+}
 
 std::optional<bool> Analysis::decided_branch(const Node& if_node) const {
-    if (const auto forced = assumptions_.forced_branches.find(&if_node); forced != assumptions_.forced_branches.end()) return forced->second;
+    if (const auto forced = assumptions_.forced_branches.find(&if_node); forced != assumptions_.forced_branches.end())
+        return forced->second;
     const auto condition = (*this)[if_node.input(0)].scalar();
     return condition && condition->is_constant() ? std::optional(condition->offset() != 0) : std::nullopt;
 }

@@ -28,7 +28,8 @@ int64_t checked_multiply(int64_t a, int64_t b) {
 bool atom_before(const AtomPtr& a, const AtomPtr& b) { return *a < *b; }
 
 std::strong_ordering compare_factors(const Term& a, const Term& b) {
-    return std::lexicographical_compare_three_way(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
+    return std::lexicographical_compare_three_way(a.factors.begin(), a.factors.end(), b.factors.begin(),
+                                                  b.factors.end(),
                                                   [](const AtomPtr& x, const AtomPtr& y) { return *x <=> *y; });
 }
 
@@ -59,23 +60,31 @@ std::string atom_text(const Atom& atom) {
     std::vector<std::string> parts;
     parts.reserve(atom.operands.size());
     for (const Expr& operand : atom.operands) parts.push_back(operand.text());
-    const auto grouped = [&](size_t i) { return parts[i].find_first_of("+-*") == std::string::npos ? parts[i] : "(" + parts[i] + ")"; };
+    const auto grouped = [&](size_t i) {
+        return parts[i].find_first_of("+-*") == std::string::npos ? parts[i] : "(" + parts[i] + ")";
+    };
     switch (atom.kind) {
-        case Atom::Kind::Symbol: return atom.symbol.name();
-        case Atom::Kind::FloorDiv: return fmt::format("floor({}/{})", grouped(0), grouped(1));
-        case Atom::Kind::Min: return "min(" + join(parts, ",") + ")";
-        case Atom::Kind::Max: return "max(" + join(parts, ",") + ")";
-        case Atom::Kind::IsNonNegative: return "(" + parts[0] + ">=0)";
-        case Atom::Kind::IsZero: return "(" + parts[0] + "==0)";
-        case Atom::Kind::Select: break;
+        case Atom::Kind::Symbol:
+            return atom.symbol.name();
+        case Atom::Kind::FloorDiv:
+            return fmt::format("floor({}/{})", grouped(0), grouped(1));
+        case Atom::Kind::Min:
+            return "min(" + join(parts, ",") + ")";
+        case Atom::Kind::Max:
+            return "max(" + join(parts, ",") + ")";
+        case Atom::Kind::IsNonNegative:
+            return "(" + parts[0] + ">=0)";
+        case Atom::Kind::IsZero:
+            return "(" + parts[0] + "==0)";
+        case Atom::Kind::Select:
+            break;
     }
     return fmt::format("({} ? {} : {})", parts[0], parts[1], parts[2]);
 }
 
 }  // namespace
 
-Expr::Expr(Symbol symbol)
-    : Expr(std::make_shared<const Atom>(Atom{.bounds = symbol.bounds, .symbol = symbol})) {}
+Expr::Expr(Symbol symbol) : Expr(std::make_shared<const Atom>(Atom{.bounds = symbol.bounds, .symbol = symbol})) {}
 
 Expr::Expr(const AtomPtr& atom) : Expr(0, {Term{1, {atom}}}) {}
 
@@ -101,7 +110,9 @@ const std::vector<Term>& Expr::terms() const {
 
 const Atom* Expr::as_atom() const {
     const auto& all = terms();
-    return offset_ == 0 && all.size() == 1 && all[0].coefficient == 1 && all[0].factors.size() == 1 ? all[0].factors[0].get() : nullptr;
+    return offset_ == 0 && all.size() == 1 && all[0].coefficient == 1 && all[0].factors.size() == 1
+               ? all[0].factors[0].get()
+               : nullptr;
 }
 
 const Symbol* Expr::as_symbol() const {
@@ -145,8 +156,10 @@ std::string Expr::text() const {
 
 std::strong_ordering Expr::operator<=>(const Expr& other) const {
     if (offset_ != other.offset_ || terms_ == other.terms_) return offset_ <=> other.offset_;
-    return std::lexicographical_compare_three_way(terms().begin(), terms().end(), other.terms().begin(), other.terms().end(),
-        [](const Term& a, const Term& b) { return a.coefficient != b.coefficient ? a.coefficient <=> b.coefficient : compare_factors(a, b); });
+    return std::lexicographical_compare_three_way(
+        terms().begin(), terms().end(), other.terms().begin(), other.terms().end(), [](const Term& a, const Term& b) {
+            return a.coefficient != b.coefficient ? a.coefficient <=> b.coefficient : compare_factors(a, b);
+        });
 }
 
 std::strong_ordering Atom::operator<=>(const Atom& other) const {
@@ -159,7 +172,8 @@ std::strong_ordering Atom::operator<=>(const Atom& other) const {
 std::string Symbol::name() const {
     if (part == Part::Element) return fmt::format("{}[{}]", source->name, index);
     const auto& declared = source->declared.shape;
-    if (source->is_model_input() && declared && index < declared->size() && !(*declared)[index].name.empty()) return (*declared)[index].name;
+    if (source->is_model_input() && declared && index < declared->size() && !(*declared)[index].name.empty())
+        return (*declared)[index].name;
     return fmt::format("{}.shape[{}]", source->name, index);
 }
 
@@ -198,7 +212,8 @@ std::optional<Expr> exact_div(const Expr& dividend, const Expr& divisor) {
     if (dividend.offset() != 0) terms.push_back({dividend.offset(), {}});
     Expr quotient;
     for (const Term& term : terms) {
-        if (term.coefficient % by.coefficient != 0 || !std::ranges::includes(term.factors, by.factors, atom_before)) return std::nullopt;
+        if (term.coefficient % by.coefficient != 0 || !std::ranges::includes(term.factors, by.factors, atom_before))
+            return std::nullopt;
         Term rest{term.coefficient / by.coefficient, {}};
         std::ranges::set_difference(term.factors, by.factors, std::back_inserter(rest.factors), atom_before);
         quotient = quotient + (rest.factors.empty() ? Expr(rest.coefficient) : Expr(0, {rest}));

@@ -31,8 +31,9 @@ struct Term {
     std::vector<AtomPtr> factors;
 };
 
-/// An integer expression, kept as a polynomial in a canonical form, so that `==` sees through reordering and cancelling.
-/// A truth value is 0 or 1. The functions below simplify with the symbols' bounds, so a result holds only within them.
+/// An integer expression, kept as a polynomial in a canonical form, so that `==` sees through reordering and
+/// cancelling. A truth value is 0 or 1. The functions below simplify with the symbols' bounds, so a result holds only
+/// within them.
 class Expr {
 public:
     Expr(int64_t value = 0) : offset_(value), bounds_{value, value} {}  // NOLINT(google-explicit-constructor)

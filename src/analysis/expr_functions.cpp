@@ -23,17 +23,23 @@ bool is_nonnegative(const Expr& expr, int depth);
 bool follows_from_bounds_of(const Term& term, const Expr& expr, int depth) {
     const Atom& atom = *term.factors[0];
     const Expr rest = expr - Expr(0, {term});
-    const auto holds_with = [&](const Expr& bound) { return is_nonnegative(rest + bound * term.coefficient, depth - 1); };
+    const auto holds_with = [&](const Expr& bound) {
+        return is_nonnegative(rest + bound * term.coefficient, depth - 1);
+    };
     const bool is_added = term.coefficient > 0;
     switch (atom.kind) {
-        case Kind::Symbol: return !is_added && atom.symbol.at_most && holds_with(*atom.symbol.at_most);
-        case Kind::Select: return holds_with(atom.operands[1]) && holds_with(atom.operands[2]);
-        case Kind::FloorDiv: return !is_added && atom.operands[0].bounds().lo >= 0 && holds_with(atom.operands[0]);
+        case Kind::Symbol:
+            return !is_added && atom.symbol.at_most && holds_with(*atom.symbol.at_most);
+        case Kind::Select:
+            return holds_with(atom.operands[1]) && holds_with(atom.operands[2]);
+        case Kind::FloorDiv:
+            return !is_added && atom.operands[0].bounds().lo >= 0 && holds_with(atom.operands[0]);
         case Kind::Min:
         case Kind::Max:
             return (atom.kind == Kind::Max) == is_added ? std::ranges::any_of(atom.operands, holds_with)
                                                         : std::ranges::all_of(atom.operands, holds_with);
-        default: return false;
+        default:
+            return false;
     }
 }
 
@@ -54,7 +60,9 @@ bool is_at_most(const Expr& a, const Expr& b) {
 }
 
 Expr extreme(Kind kind, const Expr& a, const Expr& b) {
-    const auto beats = [kind](const Expr& x, const Expr& y) { return kind == Kind::Min ? is_at_most(x, y) : is_at_most(y, x); };
+    const auto beats = [kind](const Expr& x, const Expr& y) {
+        return kind == Kind::Min ? is_at_most(x, y) : is_at_most(y, x);
+    };
     if (beats(a, b)) return a;
     if (beats(b, a)) return b;
     std::vector<Expr> operands;
@@ -69,17 +77,23 @@ Expr extreme(Kind kind, const Expr& a, const Expr& b) {
     if (operands.size() == 1) return operands[0];
     std::ranges::sort(operands);
     const auto pick = [kind](int64_t x, int64_t y) { return kind == Kind::Min ? std::min(x, y) : std::max(x, y); };
-    return make_atom(kind, std::move(operands), {pick(a.bounds().lo, b.bounds().lo), pick(a.bounds().hi, b.bounds().hi)});
+    return make_atom(kind, std::move(operands),
+                     {pick(a.bounds().lo, b.bounds().lo), pick(a.bounds().hi, b.bounds().hi)});
 }
 
 Expr rebuild(const AtomPtr& atom, const std::vector<Expr>& operands) {
     if (operands == atom->operands) return Expr(atom);
     switch (atom->kind) {
-        case Kind::FloorDiv: return floor_div(operands[0], operands[1]);
-        case Kind::IsNonNegative: return less_equal(0, operands[0]);
-        case Kind::IsZero: return equal(operands[0], 0);
-        case Kind::Select: return select(operands[0], operands[1], operands[2]);
-        default: break;
+        case Kind::FloorDiv:
+            return floor_div(operands[0], operands[1]);
+        case Kind::IsNonNegative:
+            return less_equal(0, operands[0]);
+        case Kind::IsZero:
+            return equal(operands[0], 0);
+        case Kind::Select:
+            return select(operands[0], operands[1], operands[2]);
+        default:
+            break;
     }
     Expr result = operands[0];
     for (const Expr& operand : operands) result = extreme(atom->kind, result, operand);
@@ -119,7 +133,8 @@ Expr floor_div(const Expr& dividend, const Expr& divisor) {
     const Expr rest = dividend - whole * *by;
     // Nested divisions merge, as in a stack of strided convolutions.
     const Expr inner = rest - rest.offset();
-    if (const Atom* atom = inner.as_atom(); atom != nullptr && atom->kind == Kind::FloorDiv && atom->operands[1].is_constant()) {
+    if (const Atom* atom = inner.as_atom();
+        atom != nullptr && atom->kind == Kind::FloorDiv && atom->operands[1].is_constant()) {
         return whole + floor_div(atom->operands[0] + atom->operands[1] * rest.offset(), atom->operands[1] * *by);
     }
     return whole + make_atom(Kind::FloorDiv, {rest, divisor}, floor_div(rest.bounds(), divisor.bounds()));

@@ -14,18 +14,37 @@ constexpr size_t most_scanned_integers = 1 << 22;
 Element element_of(const Tensor& tensor, size_t index) {
     const double real = tensor.real_at(index);
     const bool is_exact = is_float(tensor.type)
-                              ? real == std::trunc(real) && exact_integers(tensor.type).contains(real) && !(real == 0 && std::signbit(real))
+                              ? real == std::trunc(real) && exact_integers(tensor.type).contains(real) &&
+                                    !(real == 0 && std::signbit(real))
                               : tensor.type != DataType::UInt64 || tensor.integer_at(index) >= 0;
     return {is_exact ? std::optional<Expr>(tensor.integer_at(index)) : std::nullopt, Range::of(real)};
 }
 
+/// Sizes with small factors are taken to fit in 32 bits, as a tensor's volume must. A hash of a size is not.
+bool is_plain_size(const Expr& expr) {
+    constexpr Interval small{-(1 << 16), 1 << 16};
+    return expr.origin() == Origin::InputDims && small.contains(expr.offset()) &&
+           std::ranges::all_of(expr.terms(), [&](const Term& term) { return small.contains(term.coefficient); });
+}
+
 }  // namespace
+
+Element Element::stored_as(DataType type) const {
+    if (exact) {
+        const bool is_size = is_plain_size(*exact) && (type == DataType::Int64 || type == DataType::Int32);
+        const bool fits = (exact->is_constant() || exact->bounds().is_bounded()) &&
+                          Range::of(exact->bounds()).within(exact_integers(type));
+        if (fits || is_size) return of(*exact);
+    }
+    return {std::nullopt, range.stored_as(type)};
+}
 
 Facts Facts::of(const Tensor& constant) {
     Facts facts{.type = constant.type, .shape = to_shape(constant.dims), .range = Range::of(constant.type)};
     if (!is_numeric(constant.type)) return facts;
     const size_t count = constant.size();
-    if (count <= most_elements || (!is_float(constant.type) && count <= most_scanned_integers)) facts.range = Range::of(constant);
+    if (count <= most_elements || (!is_float(constant.type) && count <= most_scanned_integers))
+        facts.range = Range::of(constant);
     // An Expr cannot hold the upper half of uint64.
     if (count <= most_elements && (constant.type != DataType::UInt64 || facts.range.hi < 0x1p63)) {
         auto& all = facts.elements.emplace();
@@ -58,7 +77,9 @@ std::optional<std::vector<Expr>> Facts::integers() const {
     return exprs;
 }
 
-std::optional<Expr> Facts::scalar() const { return elements && elements->size() == 1 ? elements->front().exact : std::nullopt; }
+std::optional<Expr> Facts::scalar() const {
+    return elements && elements->size() == 1 ? elements->front().exact : std::nullopt;
+}
 
 Origin Facts::shape_origin() const {
     if (!shape) return std::min(origin, Origin::InputDims);

@@ -21,6 +21,8 @@ struct Element {
     Range range;
 
     static Element of(const Expr& expr) { return {expr, Range::of(expr.bounds())}; }
+    /// The expression survives only if storing it neither rounds nor wraps.
+    Element stored_as(DataType type) const;
     bool is_constant() const { return exact ? exact->is_constant() : range.is_point(); }
 };
 

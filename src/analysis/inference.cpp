@@ -105,7 +105,8 @@ void Inference::apply_onnx_inference() {
             if (dim.size) {
                 result.emplace_back(*dim.size);
             } else {
-                result.push_back(position < named.size() ? named[position] : unknown_dim(result.size(), any_length, origin, i));
+                result.push_back(position < named.size() ? named[position]
+                                                         : unknown_dim(result.size(), any_length, origin, i));
             }
         }
         out(i).shape = result;
@@ -118,7 +119,9 @@ void Inference::adopt_declarations() {
         const Value* value = node.output(i);
         if (value == nullptr) continue;
         if (out(i).type == DataType::Undefined) out(i).type = value->declared.type;
-        if (out(i).shape || !value->declared.shape || !analysis_.assumptions_.trusts_declarations || libonnx::is_standard(node)) continue;
+        if (out(i).shape || !value->declared.shape || !analysis_.assumptions_.trusts_declarations ||
+            libonnx::is_standard(node))
+            continue;
         Shape hinted;
         for (const DeclaredDim& dim : *value->declared.shape) {
             hinted.push_back(dim.size ? Expr(*dim.size) : unknown_dim(hinted.size(), any_length, Origin::Constant, i));
@@ -128,8 +131,12 @@ void Inference::adopt_declarations() {
 }
 
 void Inference::evaluate_constants() {
-    const auto is_open = [](const Facts& facts) { return facts.elements && !std::ranges::all_of(*facts.elements, &Element::is_constant); };
-    if (validity_ == Validity::Fails || !std::ranges::all_of(outputs_, is_small) || std::ranges::none_of(outputs_, is_open)) return;
+    const auto is_open = [](const Facts& facts) {
+        return facts.elements && !std::ranges::all_of(*facts.elements, &Element::is_constant);
+    };
+    if (validity_ == Validity::Fails || !std::ranges::all_of(outputs_, is_small) ||
+        std::ranges::none_of(outputs_, is_open))
+        return;
     if (!node.domain.empty() || is_random(node) || !node.subgraphs().empty() || node.inputs().empty()) return;
     std::vector<Tensor> operands;
     for (const Value* value : node.inputs()) {
@@ -205,7 +212,9 @@ Shape Inference::broadcast(const std::vector<Shape>& shapes) {
                 if (a_stretches != b_stretches) {
                     result[at] = a_stretches ? b : a;
                 } else {
-                    result[at] = proven(less(0, min(a, b))) ? max(a, b) : unknown_dim(at, {0, std::max(a.bounds().hi, b.bounds().hi)});
+                    result[at] = proven(less(0, min(a, b)))
+                                     ? max(a, b)
+                                     : unknown_dim(at, {0, std::max(a.bounds().hi, b.bounds().hi)});
                 }
             }
         }
@@ -220,7 +229,8 @@ Expr Inference::unknown_dim(size_t axis_index, Interval bounds, Origin origin, s
     }
     for (const size_t index : size_operands(node)) origin = std::max(origin, in(index).origin);
     bounds = {std::clamp<int64_t>(bounds.lo, 0, longest_axis), std::clamp<int64_t>(bounds.hi, 0, longest_axis)};
-    return Expr(Symbol{node.output(output), Symbol::Part::Dimension, axis_index, bounds, std::max(origin, Origin::InputDims)});
+    return Expr(
+        Symbol{node.output(output), Symbol::Part::Dimension, axis_index, bounds, std::max(origin, Origin::InputDims)});
 }
 
 /// Runs the operator itself on tensors of serial numbers, which shows where each element goes.
@@ -230,7 +240,8 @@ void Inference::move_elements(const std::vector<size_t>& data, bool adds_zeros) 
     for (Facts& facts : outputs_) facts.range = range;
     if (!std::ranges::all_of(outputs_, is_small)) return;
     // Plain data has nothing worth following.
-    if (is_float(out().type) && std::ranges::all_of(data, [&](size_t index) { return in(index).range.may_be_nan; })) return;
+    if (is_float(out().type) && std::ranges::all_of(data, [&](size_t index) { return in(index).range.may_be_nan; }))
+        return;
 
     std::vector<Element> numbered{Element::of(0)};
     std::vector<Tensor> operands(node.inputs().size());

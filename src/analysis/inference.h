@@ -12,9 +12,10 @@ namespace trtmend {
 
 /// The inference of one node: what an operator's rule reads its operands from and writes its results to.
 ///
-/// A rule reads as if everything were known. An accessor that lacks its answer ends the rule, and whatever was set until
-/// then stands, so set the type first, the range next and the shape last. Outputs start with the first input's type.
-/// A rule that runs to its end vouches that the node cannot fail, unless it called doubt() or an unproven require().
+/// A rule reads as if everything were known. An accessor that lacks its answer ends the rule, and whatever was set
+/// until then stands, so set the type first, the range next and the shape last. Outputs start with the first input's
+/// type. A rule that runs to its end vouches that the node cannot fail, unless it called doubt() or an unproven
+/// require().
 class Inference {
 public:
     Inference(Analysis& analysis, const Node& source) : node(source), analysis_(analysis) {}
@@ -55,7 +56,8 @@ public:
     Shape broadcast(const std::vector<Shape>& shapes);
 
     /// A new symbol for a size that follows from the operands' sizes, or from `origin` if that is more.
-    Expr unknown_dim(size_t axis_index, Interval bounds = any_length, Origin origin = Origin::Constant, size_t output = 0) const;
+    Expr unknown_dim(size_t axis_index, Interval bounds = any_length, Origin origin = Origin::Constant,
+                     size_t output = 0) const;
 
     /// For an operator that only rearranges `data` operands: sets the range, and the elements if they can be followed.
     void move_elements(const std::vector<size_t>& data, bool adds_zeros = false);

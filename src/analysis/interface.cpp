@@ -13,24 +13,29 @@ void bind_values(const Value& input, InputRange& range) {
     int64_t count = 1;
     for (const DeclaredDim& dim : input.declared.shape.value()) count *= dim.size.value_or(1);
     if (std::ssize(range.opt) != count) {
-        throw bad_input("'{}' is a shape tensor, so the shape flags hold its {}, not its dimensions; you gave {}. Write, say, {}:{}.", input.name,
-                        counted(count, "value"), join(range.opt, "x"), input.name, join(Ints(count, 64), "x"));
+        throw bad_input(
+            "'{}' is a shape tensor, so the shape flags hold its {}, not its dimensions; you gave {}. Write, say, "
+            "{}:{}.",
+            input.name, counted(count, "value"), join(range.opt, "x"), input.name, join(Ints(count, 64), "x"));
     }
     range.holds_values = true;
 }
 
 void check_dims(const Value& input, const InputRange& range) {
     if (input.declared.shape && input.declared.shape->size() != range.opt.size()) {
-        throw bad_input("'{}' has rank {}, {}, but the shape flags give it rank {}, {}. Give one size for each axis.", input.name,
-                        input.declared.shape->size(), declared_shape_text(input), range.opt.size(), join(range.opt, "x"));
+        throw bad_input("'{}' has rank {}, {}, but the shape flags give it rank {}, {}. Give one size for each axis.",
+                        input.name, input.declared.shape->size(), declared_shape_text(input), range.opt.size(),
+                        join(range.opt, "x"));
     }
     for (const Ints* dims : {&range.min, &range.opt, &range.max}) {
         if (std::ranges::any_of(*dims, [](int64_t dim) { return !any_length.contains(dim); })) {
-            throw bad_input("'{}' cannot have the shape {}. Give each axis a size from 0 to {}.", input.name, join(*dims, "x"), longest_axis);
+            throw bad_input("'{}' cannot have the shape {}. Give each axis a size from 0 to {}.", input.name,
+                            join(*dims, "x"), longest_axis);
         }
         if (!fits_declaration(input, *dims)) {
-            throw bad_input("the model fixes '{}' as {}, so it cannot be {}. Correct the flag, or export with that axis dynamic.",
-                            input.name, declared_shape_text(input), join(*dims, "x"));
+            throw bad_input(
+                "the model fixes '{}' as {}, so it cannot be {}. Correct the flag, or export with that axis dynamic.",
+                input.name, declared_shape_text(input), join(*dims, "x"));
         }
     }
 }
@@ -60,7 +65,16 @@ std::set<const Value*> shape_tensor_inputs(const Model& model, const Analysis& u
 }
 
 bool has_dynamic_shape(const Value& input) {
-    return !input.declared.shape || std::ranges::any_of(*input.declared.shape, [](const DeclaredDim& dim) { return !dim.size; });
+    return !input.declared.shape ||
+           std::ranges::any_of(*input.declared.shape, [](const DeclaredDim& dim) { return !dim.size; });
+}
+
+bool names_values(const InputRange& range, const Value& input) {
+    const auto& shape = input.declared.shape;
+    if (has_dynamic_shape(input) || !shape || shape->size() > 1 || !is_integer(input.declared.type)) return false;
+    const int64_t count = shape->empty() ? 1 : shape->front().size.value_or(0);
+    const bool states_its_shape = fits_declaration(input, range.min) && fits_declaration(input, range.max);
+    return std::ssize(range.opt) == count && count <= most_elements && (range.holds_values || !states_its_shape);
 }
 
 Profile bind_profile(const Profile& typed, const Model& model, const std::set<const Value*>& shape_inputs) {
@@ -69,7 +83,8 @@ Profile bind_profile(const Profile& typed, const Model& model, const std::set<co
     for (auto [name, range] : typed) {
         const auto input = std::ranges::find(inputs, name, &Value::name);
         if (input == inputs.end()) {
-            throw bad_input("the shape flags name '{}', but the model has no such input. Its inputs are {}.", name, input_names(model));
+            throw bad_input("the shape flags name '{}', but the model has no such input. Its inputs are {}.", name,
+                            input_names(model));
         }
         if (shape_inputs.contains(*input)) {
             bind_values(**input, range);
@@ -81,9 +96,12 @@ Profile bind_profile(const Profile& typed, const Model& model, const std::set<co
     return bound;
 }
 
-Ints profile_point(const Tensor& tensor, const InputRange& range) { return range.holds_values ? tensor.integers() : tensor.dims; }
+Ints profile_point(const Tensor& tensor, const InputRange& range) {
+    return range.holds_values ? tensor.integers() : tensor.dims;
+}
 
-std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile, const std::vector<Sample>& samples) {
+std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile,
+                                           const std::vector<Sample>& samples) {
     // For each name, what each of its axes was seen to be.
     std::map<std::string, std::vector<Ints>> observations;
     for (const Value* input : model.inputs()) {

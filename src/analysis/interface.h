@@ -16,6 +16,10 @@ std::set<const Value*> shape_tensor_inputs(const Model& model, const Analysis& u
 
 bool has_dynamic_shape(const Value& input);
 
+/// Whether an entry can only mean the values of this input: a small integer vector, of another shape than the entry
+/// says.
+bool names_values(const InputRange& range, const Value& input);
+
 /// Checks a typed profile against the inputs, marks the entries that hold values, and drops those that say nothing.
 Profile bind_profile(const Profile& typed, const Model& model, const std::set<const Value*>& shape_inputs);
 
@@ -24,6 +28,7 @@ Ints profile_point(const Tensor& tensor, const InputRange& range);
 
 /// The dimension names that stand for one size on several input axes. ONNX and TensorRT take equal names to mean equal
 /// sizes, but exporters are careless, so a name is dropped where the profile or a sample shows otherwise.
-std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile, const std::vector<Sample>& samples);
+std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile,
+                                           const std::vector<Sample>& samples);
 
 }  // namespace trtmend

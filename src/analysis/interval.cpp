@@ -26,7 +26,8 @@ int64_t multiply(int64_t a, int64_t b) {
 Interval operator+(Interval a, Interval b) { return {add(a.lo, b.lo, INT64_MIN), add(a.hi, b.hi, INT64_MAX)}; }
 
 Interval operator*(Interval a, Interval b) {
-    const auto [lo, hi] = std::minmax({multiply(a.lo, b.lo), multiply(a.lo, b.hi), multiply(a.hi, b.lo), multiply(a.hi, b.hi)});
+    const auto [lo, hi] =
+        std::minmax({multiply(a.lo, b.lo), multiply(a.lo, b.hi), multiply(a.hi, b.lo), multiply(a.hi, b.hi)});
     return {lo, hi};
 }
 

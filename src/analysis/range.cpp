@@ -14,14 +14,17 @@ bool is_finite(const Range& range) { return std::isfinite(range.lo) && std::isfi
 
 Range spanning(const std::array<double, 4>& corners, const Range& a, const Range& b) {
     if (std::ranges::any_of(corners, [](double corner) { return std::isnan(corner); })) return {};
-    return {std::ranges::min(corners), std::ranges::max(corners), a.may_be_nan || b.may_be_nan || !is_finite(a) || !is_finite(b)};
+    return {std::ranges::min(corners), std::ranges::max(corners),
+            a.may_be_nan || b.may_be_nan || !is_finite(a) || !is_finite(b)};
 }
 
 }  // namespace
 
 Range Range::of(double value) { return std::isnan(value) ? Range{} : between(value, value); }
 
-Range Range::of(Interval interval) { return between(static_cast<double>(interval.lo), static_cast<double>(interval.hi)); }
+Range Range::of(Interval interval) {
+    return between(static_cast<double>(interval.lo), static_cast<double>(interval.hi));
+}
 
 Range Range::of(DataType type) {
     if (type == DataType::Bool) return between(0, 1);
@@ -38,7 +41,9 @@ Range Range::of(const Tensor& tensor) {
 }
 
 Interval Range::integers() const {
-    const auto clamped = [](double value) { return static_cast<int64_t>(std::clamp(value, -largest_exact_integer / 2, largest_exact_integer / 2)); };
+    const auto clamped = [](double value) {
+        return static_cast<int64_t>(std::clamp(value, -largest_exact_integer / 2, largest_exact_integer / 2));
+    };
     return {lo <= -largest_exact_integer / 2 ? INT64_MIN : clamped(std::floor(lo)),
             hi >= largest_exact_integer / 2 ? INT64_MAX : clamped(std::ceil(hi))};
 }
@@ -55,30 +60,43 @@ Range Range::stored_as(DataType type) const {
     return is_numeric(type) && whole.within(of(type)) ? whole : of(type);
 }
 
-Range operator+(const Range& a, const Range& b) { return spanning({a.lo + b.lo, a.lo + b.lo, a.hi + b.hi, a.hi + b.hi}, a, b); }
+Range operator+(const Range& a, const Range& b) {
+    return spanning({a.lo + b.lo, a.lo + b.lo, a.hi + b.hi, a.hi + b.hi}, a, b);
+}
 
 Range operator-(const Range& a) { return {-a.hi, -a.lo, a.may_be_nan}; }
 
-Range operator*(const Range& a, const Range& b) { return spanning({a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi}, a, b); }
+Range operator*(const Range& a, const Range& b) {
+    return spanning({a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi}, a, b);
+}
 
 Range operator/(const Range& a, const Range& b) {
     return b.contains(0) ? Range{} : spanning({a.lo / b.lo, a.lo / b.hi, a.hi / b.lo, a.hi / b.hi}, a, b);
 }
 
-Range min(const Range& a, const Range& b) { return {std::min(a.lo, b.lo), std::min(a.hi, b.hi), a.may_be_nan || b.may_be_nan}; }
+Range min(const Range& a, const Range& b) {
+    return {std::min(a.lo, b.lo), std::min(a.hi, b.hi), a.may_be_nan || b.may_be_nan};
+}
 
 Range max(const Range& a, const Range& b) { return -min(-a, -b); }
 
-Range hull(const Range& a, const Range& b) { return {std::min(a.lo, b.lo), std::max(a.hi, b.hi), a.may_be_nan || b.may_be_nan}; }
+Range hull(const Range& a, const Range& b) {
+    return {std::min(a.lo, b.lo), std::max(a.hi, b.hi), a.may_be_nan || b.may_be_nan};
+}
 
 Range exact_integers(DataType type) {
     const auto up_to = [](double limit) { return Range::between(-limit, limit); };
     switch (type) {
-        case DataType::Double: return up_to(largest_exact_integer);
-        case DataType::Float: return up_to(0x1p24);
-        case DataType::Float16: return up_to(0x1p11);
-        case DataType::BFloat16: return up_to(0x1p8);
-        default: return is_numeric(type) ? Range::of(type) : Range::between(infinity, -infinity);
+        case DataType::Double:
+            return up_to(largest_exact_integer);
+        case DataType::Float:
+            return up_to(0x1p24);
+        case DataType::Float16:
+            return up_to(0x1p11);
+        case DataType::BFloat16:
+            return up_to(0x1p8);
+        default:
+            return is_numeric(type) ? Range::of(type) : Range::between(infinity, -infinity);
     }
 }
 

@@ -87,7 +87,8 @@ std::string shell_word(std::string_view word) {
 
 std::string printable(std::string_view text) {
     std::string result(text);
-    std::ranges::replace_if(result, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; }, '?');
+    std::ranges::replace_if(
+        result, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7f; }, '?');
     return result;
 }
 

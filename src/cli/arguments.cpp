@@ -29,9 +29,14 @@ struct RawFlags {
 class Parser {
 public:
     explicit Parser(Invocation& invocation) : invocation_(invocation), request_(invocation.request) {
-        app_.description("trtmend repairs an ONNX model that TensorRT refuses, proves that its outputs are unchanged, and builds the engine.");
-        app_.footer("With trtexec's flags, the word 'build' may be left out:\n  trtmend --onnx=model.onnx --saveEngine=model.engine\n\n"
-                    "Exit codes: 0 done; 1 an error remains, or results differ; 2 bad usage or input; 3 something is missing on this machine.");
+        app_.description(
+            "trtmend repairs an ONNX model that TensorRT refuses, proves that its outputs are unchanged, and builds "
+            "the engine.");
+        app_.footer(
+            "With trtexec's flags, the word 'build' may be left out:\n  trtmend --onnx=model.onnx "
+            "--saveEngine=model.engine\n\n"
+            "Exit codes: 0 done; 1 an error remains, or results differ; 2 bad usage or input; 3 something is missing "
+            "on this machine.");
         app_.set_version_flag("--version", std::string("trtmend ") + trtmend_version);
         app_.require_subcommand(1);
 
@@ -78,7 +83,8 @@ private:
         command.add_option("--minShapes", request_.shapes.min, "The smallest")->group(shapes);
         command.add_option("--optShapes", request_.shapes.opt, "The usual; alone, the only")->group(shapes);
         command.add_option("--maxShapes", request_.shapes.max, "The largest")->group(shapes);
-        command.add_option("--shapes", request_.shapes.shapes, "The only, for an input without the other flags")->group(shapes);
+        command.add_option("--shapes", request_.shapes.shapes, "The only, for an input without the other flags")
+            ->group(shapes);
         command.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember({"text", "json"}));
         return command;
     }
@@ -89,7 +95,8 @@ private:
     }
 
     void add_target_flags(CLI::App& command) {
-        command.add_option("--target", request_.target, "7.1 to 11.x, rtx, or jetpack-N.N; by default the TensorRT that you installed");
+        command.add_option("--target", request_.target,
+                           "7.1 to 11.x, rtx, or jetpack-N.N; by default the TensorRT that you installed");
         add_builder_choice(command);
     }
 
@@ -97,17 +104,24 @@ private:
         const std::string group = "Verification";
         const CLI::Range not_negative(0.0, longest_time_budget);
         Tolerance& tolerance = request_.verify_options.tolerance;
-        command.add_option("--inputs", raw_.inputs, "An .npz, an .npy, or a folder of them; may be repeated")->group(group)->take_all();
+        command.add_option("--inputs", raw_.inputs, "An .npz, an .npy, or a folder of them; may be repeated")
+            ->group(group)
+            ->take_all();
         command.add_option("--rtol", tolerance.rtol, "Relative tolerance")->group(group)->check(not_negative);
         command.add_option("--atol", tolerance.atol, "Absolute tolerance")->group(group)->check(not_negative);
-        command.add_option("--verify-seconds", raw_.seconds, "Time budget for generated inputs")->group(group)->check(not_negative)->capture_default_str();
+        command.add_option("--verify-seconds", raw_.seconds, "Time budget for generated inputs")
+            ->group(group)
+            ->check(not_negative)
+            ->capture_default_str();
     }
 
     void add_repair_flags(CLI::App& command) {
-        command.add_option("-o,--output", raw_.other_model, "Where to save the repaired model; by default NAME.fixed.onnx");
+        command.add_option("-o,--output", raw_.other_model,
+                           "Where to save the repaired model; by default NAME.fixed.onnx");
         add_target_flags(command);
         add_verification_flags(command);
-        command.add_flag("--no-verify", raw_.skips_verification, "Skip the comparison with the original")->group("Verification");
+        command.add_flag("--no-verify", raw_.skips_verification, "Skip the comparison with the original")
+            ->group("Verification");
     }
 
     void add_builder_flags(CLI::App& command) {
@@ -119,7 +133,9 @@ private:
         command.add_flag("--stronglyTyped", settings.strongly_typed, "Take every type from the model");
         command.add_flag("--noTF32", settings.no_tf32, "Never round float to TF32");
         command.add_option("--device", settings.device, "The GPU's index")->check(CLI::NonNegativeNumber);
-        command.add_option("--plugins,--staticPlugins", settings.plugins, "A plugin library to load; may be repeated")->take_all()->allow_extra_args(false);
+        command.add_option("--plugins,--staticPlugins", settings.plugins, "A plugin library to load; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
         command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
         command.add_flag("--skipInference,--buildOnly", "Do not run the engine");
@@ -128,7 +144,8 @@ private:
 
     void convert() {
         if (raw_.model.empty() == raw_.onnx.empty()) {
-            throw bad_input("give one model, as in 'trtmend {} model.onnx' or with --onnx=model.onnx.", invocation_.command);
+            throw bad_input("give one model, as in 'trtmend {} model.onnx' or with --onnx=model.onnx.",
+                            invocation_.command);
         }
         request_.model = raw_.model + raw_.onnx;
         request_.other_model = raw_.other_model;
@@ -158,7 +175,8 @@ void parse_arguments(std::vector<std::string> arguments, Invocation& invocation)
     if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"})) {
         arguments.insert(arguments.begin(), "build");
     } else if (!first.starts_with('-') && !is_one_of(first, {"build", "check", "fix", "verify", "rules", "doctor"})) {
-        throw bad_input("'{}' is not a command. Start with build, check, fix or verify, as in 'trtmend build model.onnx'.", first);
+        throw bad_input(
+            "'{}' is not a command. Start with build, check, fix or verify, as in 'trtmend build model.onnx'.", first);
     }
     Parser(invocation).parse(std::move(arguments));
 }

@@ -46,11 +46,15 @@ ExitCode run_and_report(const std::vector<std::string>& arguments) {
     } catch (const Error& error) {
         return fail(error, invocation);
     } catch (const fs::filesystem_error& error) {
-        return fail(bad_input("cannot use {}: {}. Check the path and its permissions.", error.path1().string(), error.code().message()), invocation);
+        return fail(bad_input("cannot use {}: {}. Check the path and its permissions.", error.path1().string(),
+                              error.code().message()),
+                    invocation);
     } catch (const std::bad_alloc&) {
         return fail(missing("out of memory. Try smaller shapes, or a machine with more."), invocation);
     } catch (const std::exception& error) {
-        return fail({ExitCode::Failed, fmt::format("internal error: {}. Your files are unchanged; please report this.", error.what())}, invocation);
+        return fail({ExitCode::Failed,
+                     fmt::format("internal error: {}. Your files are unchanged; please report this.", error.what())},
+                    invocation);
     }
 }
 

@@ -4,9 +4,10 @@ namespace trtmend {
 namespace {
 /// A line that wrapped could not be erased.
 constexpr size_t narrow_terminal = 79;
-}
+}  // namespace
 
-StatusLine::StatusLine(bool echoes_builder_log) : is_shown_(is_terminal(stderr) && !echoes_builder_log), echoes_builder_log_(echoes_builder_log) {}
+StatusLine::StatusLine(bool echoes_builder_log)
+    : is_shown_(is_terminal(stderr) && !echoes_builder_log), echoes_builder_log_(echoes_builder_log) {}
 
 StatusLine::~StatusLine() { erase(); }
 
@@ -15,7 +16,9 @@ void StatusLine::erase() const {
 }
 
 void StatusLine::draw() {
-    const std::string line = printable(one_line(fmt::format("[{:.0f} s] {}", Seconds(Clock::now() - start_).count(), step_))).substr(0, narrow_terminal);
+    const std::string line =
+        printable(one_line(fmt::format("[{:.0f} s] {}", Seconds(Clock::now() - start_).count(), step_)))
+            .substr(0, narrow_terminal);
     if (!is_shown_ || line == drawn_) return;
     erase();
     drawn_ = line;
@@ -24,14 +27,16 @@ void StatusLine::draw() {
 
 Progress StatusLine::progress() {
     return {
-        .on_step = [this](std::string_view step) {
-            step_ = step;
-            draw();
-        },
+        .on_step =
+            [this](std::string_view step) {
+                step_ = step;
+                draw();
+            },
         .on_tick = [this] { draw(); },
-        .on_builder_log = [this](std::string_view line) {
-            if (echoes_builder_log_) fmt::print(stderr, "{}\n", printable(line));
-        },
+        .on_builder_log =
+            [this](std::string_view line) {
+                if (echoes_builder_log_) fmt::print(stderr, "{}\n", printable(line));
+            },
     };
 }
 

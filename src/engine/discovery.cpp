@@ -17,7 +17,9 @@ fs::path named_program(const std::string& name, std::string_view flag) {
 std::unique_ptr<Builder> chosen_builder(const BuilderChoice& choice, bool prefers_rtx) {
     if (!choice.trtexec.empty()) return trtexec_builder(named_program(choice.trtexec, "--trtexec"));
     auto builder = python_builder(named_program(choice.python, "--python"), prefers_rtx);
-    if (!builder) throw missing("{} has neither tensorrt nor tensorrt_rtx. Install one with its pip, or drop --python.", choice.python);
+    if (!builder)
+        throw missing("{} has neither tensorrt nor tensorrt_rtx. Install one with its pip, or drop --python.",
+                      choice.python);
     return builder;
 }
 
@@ -30,7 +32,8 @@ Discovery discover(const BuilderChoice& choice, Search search, bool prefers_rtx)
         const auto program = find_program(name.string());
         if (!program || (is_python && !tried_folders.insert(program->parent_path()).second)) return;
         try {
-            if (auto builder = is_python ? python_builder(*program, prefers_rtx) : trtexec_builder(*program)) found.builders.push_back(std::move(builder));
+            if (auto builder = is_python ? python_builder(*program, prefers_rtx) : trtexec_builder(*program))
+                found.builders.push_back(std::move(builder));
         } catch (const Error& error) {
             found.problems.emplace_back(error.what());
         }
@@ -40,7 +43,8 @@ Discovery discover(const BuilderChoice& choice, Search search, bool prefers_rtx)
     } else {
         for (const char* python : {"python3", "python", "/usr/bin/python3"}) try_program(python, true);
         try_program(find_program("trtexec").value_or("/usr/src/tensorrt/bin/trtexec"), false);
-        if (search == Search::Any) try_program(own_executable().parent_path().parent_path() / ".toolchain/tensorrt-rtx/bin/python", true);
+        if (search == Search::Any)
+            try_program(own_executable().parent_path().parent_path() / ".toolchain/tensorrt-rtx/bin/python", true);
     }
     const auto is_users_own = [](const auto& builder) { return !builder->installation.is_managed; };
     const auto managed = std::ranges::stable_partition(found.builders, is_users_own);

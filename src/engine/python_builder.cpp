@@ -33,8 +33,10 @@ Answer ask_worker(const fs::path& python, const Json& request, const ProgramWatc
         if (!trim(line).empty()) answer.last_line = trim(line);
         if (watcher.on_line) watcher.on_line(line);
     };
-    answer.status = run_program({python.string(), scratch / "trtmend_worker.py", scratch / "request.json", scratch / "answer.json"}, relay);
-    if (answer.status.succeeded() && fs::exists(scratch / "answer.json")) answer.fields = Json::parse(map_file(scratch / "answer.json").view);
+    answer.status = run_program(
+        {python.string(), scratch / "trtmend_worker.py", scratch / "request.json", scratch / "answer.json"}, relay);
+    if (answer.status.succeeded() && fs::exists(scratch / "answer.json"))
+        answer.fields = Json::parse(map_file(scratch / "answer.json").view);
     return answer;
 }
 
@@ -76,7 +78,8 @@ public:
         if (stage == "done" && cache_stage) cache_stage->publish(cache.filename());
         if (stage == "done") return "";
         if (stage == "usage") throw bad_input("{}", message);
-        if (stage == "machine") throw missing("{}. Run 'trtmend fix' here, and build where the engine will run.", message);
+        if (stage == "machine")
+            throw missing("{}. Run 'trtmend fix' here, and build where the engine will run.", message);
         const std::string cause = message.empty() ? logged.text() : message;
         if (stage == "parse") return "the parser refused the model: " + cause;
         if (stage == "build") return "the builder refused the model: " + cause;
@@ -91,8 +94,10 @@ std::unique_ptr<Builder> python_builder(const fs::path& python, bool prefers_rtx
     if (answer["stage"] == "absent") return nullptr;
     if (answer["stage"] == "machine") throw missing("in {}, {}", python.string(), answer["message"]);
     const auto release = answer.fields.value("is_rtx", false) ? Release::rtx() : Release::parse(answer["version"]);
-    if (!release) throw missing("{} {} when asked for its TensorRT: {}", python.string(), answer.status.text(), answer.last_line);
-    return std::make_unique<PythonBuilder>(Installation{*release, answer["version"], python, answer.fields.value("is_managed", false)});
+    if (!release)
+        throw missing("{} {} when asked for its TensorRT: {}", python.string(), answer.status.text(), answer.last_line);
+    return std::make_unique<PythonBuilder>(
+        Installation{*release, answer["version"], python, answer.fields.value("is_managed", false)});
 }
 
 }  // namespace trtmend

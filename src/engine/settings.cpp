@@ -15,13 +15,17 @@ constexpr double mebibyte = 1 << 20;
 constexpr uint64_t workspace_for_old_releases = uint64_t{1} << 30;
 
 std::optional<uint64_t> parse_size(const std::string& text) {
-    constexpr auto units = std::to_array<std::pair<std::string_view, double>>({{"", mebibyte}, {"b", 1}, {"k", 1024}, {"m", mebibyte}, {"g", 1024 * mebibyte}});
+    constexpr auto units = std::to_array<std::pair<std::string_view, double>>(
+        {{"", mebibyte}, {"b", 1}, {"k", 1024}, {"m", mebibyte}, {"g", 1024 * mebibyte}});
     double amount = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
     const std::string unit = lowercase(trim(end));
     for (const auto& [letter, bytes] : units) {
-        const bool matches = unit == letter || (bytes > 1 && !letter.empty() && (unit == fmt::format("{}b", letter) || unit == fmt::format("{}ib", letter)));
-        if (error == std::errc{} && matches && amount >= 0 && amount * bytes < 0x1p62) return static_cast<uint64_t>(amount * bytes);
+        const bool matches =
+            unit == letter || (bytes > 1 && !letter.empty() &&
+                               (unit == fmt::format("{}b", letter) || unit == fmt::format("{}ib", letter)));
+        if (error == std::errc{} && matches && amount >= 0 && amount * bytes < 0x1p62)
+            return static_cast<uint64_t>(amount * bytes);
     }
     return std::nullopt;
 }
@@ -34,7 +38,8 @@ void add_memory_flag(std::map<std::string, uint64_t> pools, Release release, std
     }
     std::vector<std::string> entries;
     entries.reserve(pools.size());
-    for (const auto& [pool, bytes] : pools) entries.push_back(fmt::format("{}:{}", pool, static_cast<double>(bytes) / mebibyte));
+    for (const auto& [pool, bytes] : pools)
+        entries.push_back(fmt::format("{}:{}", pool, static_cast<double>(bytes) / mebibyte));
     if (!entries.empty()) flags.push_back("--memPoolSize=" + join(entries, ","));
 }
 
@@ -45,8 +50,10 @@ std::map<std::string, uint64_t> parse_memory_pools(std::string_view text) {
     for (const std::string& entry : split(text, ',')) {
         const auto parts = split(trim(entry), ':');
         const auto size = parts.size() == 2 ? parse_size(std::string(trim(parts[1]))) : std::nullopt;
-        if (!size || !is_one_of(parts[0], {"workspace", "dlaSRAM", "dlaLocalDRAM", "dlaGlobalDRAM", "tacticSharedMem"})) {
-            throw bad_input("cannot read the memory size '{}'. Write --memPoolSize=workspace:4096 (MiB) or workspace:4G.", entry);
+        if (!size ||
+            !is_one_of(parts[0], {"workspace", "dlaSRAM", "dlaLocalDRAM", "dlaGlobalDRAM", "tacticSharedMem"})) {
+            throw bad_input(
+                "cannot read the memory size '{}'. Write --memPoolSize=workspace:4096 (MiB) or workspace:4G.", entry);
         }
         pools[parts[0]] = *size;
     }
@@ -58,7 +65,9 @@ std::vector<std::string> parse_tactic_sources(std::string_view text) {
     for (const std::string& entry : split(text, ',')) {
         sources.emplace_back(trim(entry));
         if (sources.back().size() < 2 || sources.back().find_first_of("+-") != 0) {
-            throw bad_input("cannot read the tactic source '{}'. Start each with + or -, as in --tacticSources=-CUDNN,+CUBLAS.", entry);
+            throw bad_input(
+                "cannot read the tactic source '{}'. Start each with + or -, as in --tacticSources=-CUDNN,+CUBLAS.",
+                entry);
         }
     }
     return sources;
@@ -67,12 +76,14 @@ std::vector<std::string> parse_tactic_sources(std::string_view text) {
 void check_settings(const BuilderSettings& settings, Release release) {
     const auto need = [&](bool is_used, std::string_view flag, int major, int minor) {
         if (!is_used || release.at_least(major, minor)) return;
-        throw bad_input("{} needs TensorRT {}.{} or later, and this is {}. Drop the flag.", flag, major, minor, release.text());
+        throw bad_input("{} needs TensorRT {}.{} or later, and this is {}. Drop the flag.", flag, major, minor,
+                        release.text());
     };
     need(settings.strongly_typed, "--stronglyTyped", 9, 0);
     need(!settings.timing_cache.empty(), "--timingCacheFile", 8, 0);
     need(!settings.tactic_sources.empty(), "--tacticSources", 7, 2);
-    need(settings.memory_pools.size() > settings.memory_pools.count("workspace"), "a memory pool other than workspace", 8, 4);
+    need(settings.memory_pools.size() > settings.memory_pools.count("workspace"), "a memory pool other than workspace",
+         8, 4);
 }
 
 std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
@@ -85,7 +96,8 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
     if (settings.strongly_typed && !release.at_least(11, 0)) flags.emplace_back("--stronglyTyped");
     if (settings.no_tf32) flags.emplace_back("--noTF32");
     if (settings.device) flags.push_back(fmt::format("--device={}", *settings.device));
-    for (const std::string& library : settings.plugins) flags.push_back((release.at_least(8, 6) ? "--staticPlugins=" : "--plugins=") + library);
+    for (const std::string& library : settings.plugins)
+        flags.push_back((release.at_least(8, 6) ? "--staticPlugins=" : "--plugins=") + library);
     if (!settings.timing_cache.empty()) flags.push_back("--timingCacheFile=" + settings.timing_cache.string());
     if (!settings.tactic_sources.empty()) flags.push_back("--tacticSources=" + join(settings.tactic_sources, ","));
     return flags;

@@ -25,7 +25,8 @@ public:
         };
         const ExitStatus status = run_program(command, {on_line, watcher.on_tick});
         if (status.succeeded() && fs::exists(job.engine)) return "";
-        if (lacks_gpu) throw missing("trtexec finds no usable GPU. Run 'trtmend fix' here, and build where the engine will run.");
+        if (lacks_gpu)
+            throw missing("trtexec finds no usable GPU. Run 'trtmend fix' here, and build where the engine will run.");
         const std::string what = status.succeeded() ? "wrote no engine" : status.text();
         return fmt::format("trtexec {}{}{}", what, logged.text().empty() ? "" : ": ", logged.text());
     }
@@ -34,12 +35,14 @@ public:
 /// From "[TensorRT v8503]" or "[TensorRT v100900]".
 std::optional<Installation> from_banner(std::string_view line, const fs::path& program) {
     const size_t at = line.find(" v", line.find("[TensorRT"));
-    const auto number = at == std::string_view::npos ? std::nullopt : parse_integer(line.substr(at + 2, line.find(']', at) - at - 2));
+    const auto number =
+        at == std::string_view::npos ? std::nullopt : parse_integer(line.substr(at + 2, line.find(']', at) - at - 2));
     if (!number) return std::nullopt;
     const int64_t major_unit = *number >= 10000 ? 10000 : 1000;
     const Release release{false, static_cast<int>(*number / major_unit), static_cast<int>(*number % major_unit / 100)};
     const bool is_rtx = contains(line, "RTX") || program.filename() == "tensorrt_rtx";
-    return Installation{is_rtx ? Release::rtx() : release, fmt::format("{}.{}", release.text(), *number % 100), program};
+    return Installation{is_rtx ? Release::rtx() : release, fmt::format("{}.{}", release.text(), *number % 100),
+                        program};
 }
 
 }  // namespace
@@ -53,8 +56,10 @@ std::unique_ptr<Builder> trtexec_builder(const fs::path& trtexec) {
         // Before 8 the banner has no version, and 7.1 is the narrowest of those.
         found = from_banner(line, trtexec).value_or(Installation{{false, 7, 1}, "7.x", trtexec});
     };
-    const ExitStatus status = run_program({trtexec.string(), "--help"}, {.on_line = on_line, .time_limit = help_time_limit});
-    if (!found) throw missing("{} is no working trtexec: it {}, after '{}'", trtexec.string(), status.text(), last_line);
+    const ExitStatus status =
+        run_program({trtexec.string(), "--help"}, {.on_line = on_line, .time_limit = help_time_limit});
+    if (!found)
+        throw missing("{} is no working trtexec: it {}, after '{}'", trtexec.string(), status.text(), last_line);
     return std::make_unique<TrtexecBuilder>(*found);
 }
 

@@ -116,7 +116,7 @@ def add_profile(builder: Any, network: Any, config: Any, ranges: Json) -> None:
     for tensor in map(network.get_input, range(network.num_inputs)):
         entry = ranges.get(tensor.name)
         if tensor.is_shape_tensor and not (entry and entry["values"]):
-            raise Stop("build", f"TensorRT takes the input '{tensor.name}' for a shape tensor, and needs its values")
+            raise Stop("usage", f"TensorRT takes '{tensor.name}' for a shape tensor. Give its values with --shapes.")
         if entry and (tensor.is_shape_tensor or not entry["values"]):
             setter = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
             setter(tensor.name, entry["min"], entry["opt"], entry["max"])

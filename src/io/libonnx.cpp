@@ -29,7 +29,8 @@ struct Skeleton {
             // The checker looks for no file whose name starts with '#'.
             return ExternalData{"#weights", weights.size() - 1, tensor.bytes.view.size()};
         };
-        if (!proto.ParseFromString(encode_model(model, withhold).flatten())) throw wire::Malformed("protobuf cannot parse it");
+        if (!proto.ParseFromString(encode_model(model, withhold).flatten()))
+            throw wire::Malformed("protobuf cannot parse it");
     }
 
     std::unique_ptr<Model> restore(const Model& original) const {
@@ -59,7 +60,8 @@ Proto parsed(const wire::Message& message) {
 
 onnx::TypeProto to_proto(const ValueType& type) {
     onnx::TypeProto proto;
-    auto& tensor = *(type.is_sequence ? proto.mutable_sequence_type()->mutable_elem_type() : &proto)->mutable_tensor_type();
+    auto& tensor =
+        *(type.is_sequence ? proto.mutable_sequence_type()->mutable_elem_type() : &proto)->mutable_tensor_type();
     tensor.set_elem_type(static_cast<int>(type.type));
     if (!type.shape) return proto;
     auto& shape = *tensor.mutable_shape();
@@ -151,7 +153,8 @@ std::optional<std::string> checker_complaint(const Model& model) {
     try {
         Skeleton skeleton(model);
         onnx::checker::check_model(skeleton.proto);
-        onnx::shape_inference::InferShapes(skeleton.proto, onnx::OpSchemaRegistry::Instance(), onnx::ShapeInferenceOptions{true, 0, false});
+        onnx::shape_inference::InferShapes(skeleton.proto, onnx::OpSchemaRegistry::Instance(),
+                                           onnx::ShapeInferenceOptions{true, 0, false});
         return std::nullopt;
     } catch (const std::exception& error) {
         return one_line(error.what());

@@ -47,9 +47,14 @@ std::pair<std::string, Declaration> decode_value_info(std::string_view message) 
     std::pair<std::string, Declaration> info;
     for (const Field& f : fields_of(message)) {
         switch (f.number) {
-            case field::value_info::name: info.first = f.text(); break;
-            case field::value_info::type: decode_type(f.payload, info.second); break;
-            default: info.second.other_fields += f.encoded;
+            case field::value_info::name:
+                info.first = f.text();
+                break;
+            case field::value_info::type:
+                decode_type(f.payload, info.second);
+                break;
+            default:
+                info.second.other_fields += f.encoded;
         }
     }
     return info;
@@ -67,7 +72,8 @@ public:
 
     /// Defines every name first and connects afterwards, since files with nodes out of order exist.
     void decode_graph(std::string_view message, Graph& graph) {
-        if (scopes_.size() > deepest_nesting) throw Malformed(fmt::format("its graphs nest more than {} deep", deepest_nesting));
+        if (scopes_.size() > deepest_nesting)
+            throw Malformed(fmt::format("its graphs nest more than {} deep", deepest_nesting));
         scopes_.emplace_back();
         const Fields fields = fields_of(message);
         std::vector<std::pair<Node*, Fields>> nodes;
@@ -76,15 +82,24 @@ public:
         }
         for (const Field& f : fields) {
             switch (f.number) {
-                case field::graph::name: graph.name = f.text(); break;
-                case field::graph::initializer: add_initializer(graph, f.payload); break;
-                case field::graph::node: nodes.emplace_back(&graph.add_node(""), fields_of(f.payload)); break;
+                case field::graph::name:
+                    graph.name = f.text();
+                    break;
+                case field::graph::initializer:
+                    add_initializer(graph, f.payload);
+                    break;
+                case field::graph::node:
+                    nodes.emplace_back(&graph.add_node(""), fields_of(f.payload));
+                    break;
                 case field::graph::sparse_initializer:
-                    throw bad_input("the model has sparse initializers, which TensorRT cannot read. Export it with dense weights.");
+                    throw bad_input(
+                        "the model has sparse initializers, which TensorRT cannot read. Export it with dense weights.");
                 case field::graph::input:
                 case field::graph::output:
-                case field::graph::value_info: break;
-                default: graph.other_fields += f.encoded;
+                case field::graph::value_info:
+                    break;
+                default:
+                    graph.other_fields += f.encoded;
             }
         }
         for (const auto& [node, node_fields] : nodes) define_node(*node, node_fields);
@@ -137,7 +152,8 @@ private:
     void add_hint(std::string_view message) {
         auto [name, declared] = decode_value_info(message);
         const auto found = scopes_.back().find(name);
-        if (found != scopes_.back().end() && found->second->producer != nullptr) found->second->declared = std::move(declared);
+        if (found != scopes_.back().end() && found->second->producer != nullptr)
+            found->second->declared = std::move(declared);
     }
 
     void add_output(Graph& graph, std::string_view message) {
@@ -156,17 +172,30 @@ private:
     void define_node(Node& node, const Fields& fields) {
         for (const Field& f : fields) {
             switch (f.number) {
-                case field::node::name: node.name = f.text(); break;
-                case field::node::op: node.op = f.text(); break;
-                case field::node::domain: node.domain = standard_as_empty(f.text()); break;
-                case field::node::doc: node.doc = f.text(); break;
-                case field::node::metadata: node.metadata.push_back(decode_entry(f.payload)); break;
+                case field::node::name:
+                    node.name = f.text();
+                    break;
+                case field::node::op:
+                    node.op = f.text();
+                    break;
+                case field::node::domain:
+                    node.domain = standard_as_empty(f.text());
+                    break;
+                case field::node::doc:
+                    node.doc = f.text();
+                    break;
+                case field::node::metadata:
+                    node.metadata.push_back(decode_entry(f.payload));
+                    break;
                 case field::node::output:
-                    node.set_output(node.outputs().size(), f.payload.empty() ? nullptr : &define(*node.graph, f.text()));
+                    node.set_output(node.outputs().size(),
+                                    f.payload.empty() ? nullptr : &define(*node.graph, f.text()));
                     break;
                 case field::node::input:
-                case field::node::attribute: break;
-                default: node.other_fields += f.encoded;
+                case field::node::attribute:
+                    break;
+                default:
+                    node.other_fields += f.encoded;
             }
         }
     }
@@ -190,35 +219,57 @@ private:
         std::string_view inner;
         for (const Field& f : fields_of(message)) {
             switch (f.number) {
-                case field::attribute::name: name = f.text(); break;
-                case field::attribute::kind: kind = static_cast<Kind>(f.integer); break;
+                case field::attribute::name:
+                    name = f.text();
+                    break;
+                case field::attribute::kind:
+                    kind = static_cast<Kind>(f.integer);
+                    break;
                 case field::attribute::integer:
-                case field::attribute::integers: f.append_to(integers); break;
+                case field::attribute::integers:
+                    f.append_to(integers);
+                    break;
                 case field::attribute::real:
-                case field::attribute::reals: append_floats(f, reals); break;
+                case field::attribute::reals:
+                    append_floats(f, reals);
+                    break;
                 case field::attribute::text:
-                case field::attribute::texts: texts.push_back(f.text()); break;
+                case field::attribute::texts:
+                    texts.push_back(f.text());
+                    break;
                 case field::attribute::tensor:
-                case field::attribute::graph: inner = f.payload; break;
-                default: break;
+                case field::attribute::graph:
+                    inner = f.payload;
+                    break;
+                default:
+                    break;
             }
         }
         switch (kind) {
-            case Kind::Integer: return {name, integers.empty() ? 0 : integers.back()};
-            case Kind::Real: return {name, reals.empty() ? 0.0F : reals.back()};
-            case Kind::Text: return {name, texts.empty() ? std::string() : texts.back()};
-            case Kind::Integers: return {name, integers};
-            case Kind::Reals: return {name, reals};
-            case Kind::Texts: return {name, texts};
-            case Kind::Tensor: return {name, decode_tensor(message_.part(inner), fetch_).tensor};
+            case Kind::Integer:
+                return {name, integers.empty() ? 0 : integers.back()};
+            case Kind::Real:
+                return {name, reals.empty() ? 0.0F : reals.back()};
+            case Kind::Text:
+                return {name, texts.empty() ? std::string() : texts.back()};
+            case Kind::Integers:
+                return {name, integers};
+            case Kind::Reals:
+                return {name, reals};
+            case Kind::Texts:
+                return {name, texts};
+            case Kind::Tensor:
+                return {name, decode_tensor(message_.part(inner), fetch_).tensor};
             case Kind::Graph: {
                 Graph& graph = node.graph->model->add_graph(&node);
                 decode_graph(inner, graph);
                 return {name, &graph};
             }
             case Kind::Graphs:
-                throw bad_input("{} holds a list of graphs, which TensorRT cannot read. Export it with If or Loop.", describe(node));
-            default: return {name, EncodedAttribute{std::string(message)}};
+                throw bad_input("{} holds a list of graphs, which TensorRT cannot read. Export it with If or Loop.",
+                                describe(node));
+            default:
+                return {name, EncodedAttribute{std::string(message)}};
         }
     }
 
@@ -244,12 +295,23 @@ std::unique_ptr<Model> decode_model(const Bytes& message, const FetchExternal& f
     std::string_view graph;
     for (const Field& f : fields_of(message.view)) {
         switch (f.number) {
-            case field::model::ir_version: model->ir_version = f.integer; break;
-            case field::model::graph: graph = f.payload; break;
-            case field::model::opset: add_opset(*model, f.payload); break;
-            case field::model::metadata: model->metadata.push_back(decode_entry(f.payload)); break;
-            case field::model::function: model->functions.push_back(message.part(f.payload)); break;
-            default: model->other_fields += f.encoded;
+            case field::model::ir_version:
+                model->ir_version = f.integer;
+                break;
+            case field::model::graph:
+                graph = f.payload;
+                break;
+            case field::model::opset:
+                add_opset(*model, f.payload);
+                break;
+            case field::model::metadata:
+                model->metadata.push_back(decode_entry(f.payload));
+                break;
+            case field::model::function:
+                model->functions.push_back(message.part(f.payload));
+                break;
+            default:
+                model->other_fields += f.encoded;
         }
     }
     if (graph.empty()) throw Malformed("it holds no graph");

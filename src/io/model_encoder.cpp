@@ -55,19 +55,42 @@ struct Encoder {
         if (const auto* kept = std::get_if<EncodedAttribute>(&value)) return Message().encoded(kept->bytes);
         Message out;
         out.text(f::name, name);
-        const f::Kind kind = std::visit(
-            Overloaded{
-                [&](int64_t one) { out.integer(f::integer, one); return f::Kind::Integer; },
-                [&](float one) { out.real(f::real, one); return f::Kind::Real; },
-                [&](const std::string& one) { out.text(f::text, one); return f::Kind::Text; },
-                [&](const Tensor& one) { out.message(f::tensor, encode_tensor("", one, place)); return f::Kind::Tensor; },
-                [&](const Graph* one) { out.message(f::graph, with_subgraphs ? graph(*one) : Message()); return f::Kind::Graph; },
-                [&](const Ints& list) { for (const int64_t one : list) out.integer(f::integers, one); return f::Kind::Integers; },
-                [&](const std::vector<float>& list) { for (const float one : list) out.real(f::reals, one); return f::Kind::Reals; },
-                [&](const std::vector<std::string>& list) { for (const std::string& one : list) out.text(f::texts, one); return f::Kind::Texts; },
-                [](const EncodedAttribute&) { return f::Kind{}; },
-            },
-            value);
+        const f::Kind kind = std::visit(Overloaded{
+                                            [&](int64_t one) {
+                                                out.integer(f::integer, one);
+                                                return f::Kind::Integer;
+                                            },
+                                            [&](float one) {
+                                                out.real(f::real, one);
+                                                return f::Kind::Real;
+                                            },
+                                            [&](const std::string& one) {
+                                                out.text(f::text, one);
+                                                return f::Kind::Text;
+                                            },
+                                            [&](const Tensor& one) {
+                                                out.message(f::tensor, encode_tensor("", one, place));
+                                                return f::Kind::Tensor;
+                                            },
+                                            [&](const Graph* one) {
+                                                out.message(f::graph, with_subgraphs ? graph(*one) : Message());
+                                                return f::Kind::Graph;
+                                            },
+                                            [&](const Ints& list) {
+                                                for (const int64_t one : list) out.integer(f::integers, one);
+                                                return f::Kind::Integers;
+                                            },
+                                            [&](const std::vector<float>& list) {
+                                                for (const float one : list) out.real(f::reals, one);
+                                                return f::Kind::Reals;
+                                            },
+                                            [&](const std::vector<std::string>& list) {
+                                                for (const std::string& one : list) out.text(f::texts, one);
+                                                return f::Kind::Texts;
+                                            },
+                                            [](const EncodedAttribute&) { return f::Kind{}; },
+                                        },
+                                        value);
         return out.integer(f::kind, static_cast<int64_t>(kind));
     }
 
@@ -117,7 +140,8 @@ Message encode_model(const Model& model, const PlaceExternal& place) {
     out.integer(field::model::ir_version, model.ir_version).encoded(model.other_fields);
     out.message(field::model::graph, Encoder{place}.graph(model.graph));
     for (const auto& [domain, version] : model.opsets) {
-        out.message(field::model::opset, Message().text(field::opset::domain, domain).integer(field::opset::version, version));
+        out.message(field::model::opset,
+                    Message().text(field::opset::domain, domain).integer(field::opset::version, version));
     }
     for (const auto& [key, value] : model.metadata) out.message(field::model::metadata, encode_entry(key, value));
     for (const Bytes& function : model.functions) out.bytes(field::model::function, function);

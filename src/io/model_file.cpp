@@ -23,13 +23,17 @@ constexpr size_t external_alignment = 64;
 std::optional<std::string_view> recognise(std::string_view bytes) {
     const std::string start = lowercase(trim(bytes.substr(0, 256)));
     if (bytes.empty()) return "it is empty. Export or download it again";
-    if (start.starts_with("version https://git-lfs")) return "it is a Git LFS pointer. Fetch the real file with 'git lfs pull'";
-    if (start.starts_with("<!doctype") || start.starts_with("<html")) return "it is a web page. Download the file itself";
+    if (start.starts_with("version https://git-lfs"))
+        return "it is a Git LFS pointer. Fetch the real file with 'git lfs pull'";
+    if (start.starts_with("<!doctype") || start.starts_with("<html"))
+        return "it is a web page. Download the file itself";
     if (bytes.starts_with("PK") || bytes.starts_with("\x80\x02")) {
         return "it is a zip archive or a PyTorch checkpoint. Unpack it, or export it with torch.onnx.export";
     }
-    if (bytes.starts_with("ptrt") || bytes.starts_with("ftrt")) return "it is a TensorRT engine. Give the model that it was built from";
-    if (start.starts_with("<") && contains(start, "ir_version")) return "it is in ONNX's text syntax. Give it the ending .onnxtxt";
+    if (bytes.starts_with("ptrt") || bytes.starts_with("ftrt"))
+        return "it is a TensorRT engine. Give the model that it was built from";
+    if (start.starts_with("<") && contains(start, "ir_version"))
+        return "it is in ONNX's text syntax. Give it the ending .onnxtxt";
     return std::nullopt;
 }
 
@@ -40,8 +44,9 @@ public:
     Bytes fetch(const ExternalData& data) {
         const fs::path relative = fs::path(data.location).lexically_normal();
         if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
-            throw bad_input("{} keeps weights in '{}', outside its own folder. Save the model again with its data beside it.",
-                            model_.string(), data.location);
+            throw bad_input(
+                "{} keeps weights in '{}', outside its own folder. Save the model again with its data beside it.",
+                model_.string(), data.location);
         }
         const fs::path path = model_.parent_path() / relative;
         if (!files_.contains(path)) {
@@ -53,7 +58,8 @@ public:
         }
         const Bytes& file = files_[path];
         if (data.offset > file.view.size() || data.length > file.view.size() - data.offset) {
-            throw bad_input("{} is too short for the weights that {} expects in it. Copy it again.", path.string(), model_.string());
+            throw bad_input("{} is too short for the weights that {} expects in it. Copy it again.", path.string(),
+                            model_.string());
         }
         return file.part(file.view.substr(data.offset, data.length));
     }
@@ -83,7 +89,8 @@ std::string_view plain_text(std::string_view text, const fs::path& path) {
 
 std::optional<std::string> subgraph_mismatch(const Node& node) {
     const size_t outputs = node.outputs().size();
-    if (node.is("If") && (node.branch(true).outputs.size() != outputs || node.branch(false).outputs.size() != outputs)) {
+    if (node.is("If") &&
+        (node.branch(true).outputs.size() != outputs || node.branch(false).outputs.size() != outputs)) {
         return "its branches do not have its number of outputs";
     }
     if (node.is("Loop")) {
@@ -106,7 +113,9 @@ void check_structure(const Model& model) {
 
 }  // namespace
 
-bool is_text_model(const fs::path& path) { return is_one_of(lowercase(path.extension().string()), {".onnxtxt", ".onnxtext"}); }
+bool is_text_model(const fs::path& path) {
+    return is_one_of(lowercase(path.extension().string()), {".onnxtxt", ".onnxtext"});
+}
 
 std::unique_ptr<Model> read_model(const fs::path& path) {
     const Bytes file = map_file(path);
@@ -128,7 +137,10 @@ std::unique_ptr<Model> load_model(const fs::path& path) {
     try {
         if (!model->functions.empty()) model = libonnx::inline_functions(*model);
         if (model->opset() <= newest_opset) check_structure(*model);
-        if (model->opsets.contains("") && model->opset() < oldest_working_opset) {
+        // The converter would drop the batch axis of opset 8's Scan from the model's inputs.
+        const bool has_scan =
+            std::ranges::any_of(all_nodes(model->graph), [](const Node* node) { return node->is("Scan"); });
+        if (model->opsets.contains("") && model->opset() < oldest_working_opset && !has_scan) {
             if (auto converted = libonnx::convert_opset(*model, oldest_working_opset)) model = std::move(converted);
         }
         if (model->opsets.contains("") && (model->opset() < oldest_opset || model->opset() > newest_opset)) {

@@ -16,9 +16,18 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t header_alignment = 64;
 
 constexpr auto type_codes = std::to_array<std::pair<std::string_view, DataType>>({
-    {"f2", DataType::Float16}, {"f4", DataType::Float}, {"f8", DataType::Double}, {"b1", DataType::Bool},
-    {"i1", DataType::Int8}, {"i2", DataType::Int16}, {"i4", DataType::Int32}, {"i8", DataType::Int64},
-    {"u1", DataType::UInt8}, {"u2", DataType::UInt16}, {"u4", DataType::UInt32}, {"u8", DataType::UInt64},
+    {"f2", DataType::Float16},
+    {"f4", DataType::Float},
+    {"f8", DataType::Double},
+    {"b1", DataType::Bool},
+    {"i1", DataType::Int8},
+    {"i2", DataType::Int16},
+    {"i4", DataType::Int32},
+    {"i8", DataType::Int64},
+    {"u1", DataType::UInt8},
+    {"u2", DataType::UInt16},
+    {"u4", DataType::UInt32},
+    {"u8", DataType::UInt64},
 });
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -28,7 +37,8 @@ Error damaged(const std::string& origin) {
 }
 
 /// The text between `open` and `close` that follows `key` in the header's Python dict.
-std::string_view header_entry(std::string_view header, std::string_view key, char open, char close, const std::string& origin) {
+std::string_view header_entry(std::string_view header, std::string_view key, char open, char close,
+                              const std::string& origin) {
     const size_t at = header.find(key);
     const size_t begin = header.find(open, header.find(':', at));
     const size_t end = begin == std::string_view::npos ? begin : header.find(close, begin + 1);
@@ -40,8 +50,9 @@ DataType type_of(std::string_view descr, const std::string& origin) {
     for (const auto& [code, type] : type_codes) {
         if (descr.size() == 3 && descr.ends_with(code)) return type;
     }
-    throw bad_input("{} holds {}, not plain numbers. Save each input as its own numeric array: numpy.savez(path, **inputs).",
-                    origin, contains(descr, "O") ? "pickled Python objects" : fmt::format("elements of type '{}'", descr));
+    throw bad_input(
+        "{} holds {}, not plain numbers. Save each input as its own numeric array: numpy.savez(path, **inputs).",
+        origin, contains(descr, "O") ? "pickled Python objects" : fmt::format("elements of type '{}'", descr));
 }
 
 Bytes in_native_layout(const Tensor& tensor, bool is_fortran, bool is_big_endian) {
@@ -107,7 +118,8 @@ std::string encode_npy(const Tensor& tensor) {
     std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", entry->first,
                                      join(tensor.dims, ", "), tensor.dims.size() == 1 ? "," : "");
     header.append(-(magic.size() + 4 + header.size() + 1) % header_alignment, ' ').append("\n");
-    const std::string version_and_length{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8U)};
+    const std::string version_and_length{1, 0, static_cast<char>(header.size()),
+                                         static_cast<char>(header.size() >> 8U)};
     return std::string(magic) + version_and_length + header + std::string(tensor.bytes.view);
 }
 
@@ -128,7 +140,9 @@ Tensors read_npz(const fs::path& path) {
 }
 
 void write_npz(const Tensors& tensors, const fs::path& path) {
-    const auto failure = [&] { return bad_input("cannot write {}. Free some space, or choose another place.", path.string()); };
+    const auto failure = [&] {
+        return bad_input("cannot write {}. Free some space, or choose another place.", path.string());
+    };
     std::list<std::string> members;  // libzip reads them only when the archive is closed.
     Archive archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
     if (!archive) throw failure();

@@ -9,7 +9,9 @@
 namespace trtmend {
 namespace {
 
-bool has_ending(const fs::path& path, std::string_view ending) { return lowercase(path.extension().string()) == ending; }
+bool has_ending(const fs::path& path, std::string_view ending) {
+    return lowercase(path.extension().string()) == ending;
+}
 
 void collect_files(const fs::path& path, std::vector<fs::path>& files) {
     if (!fs::is_directory(path)) {
@@ -22,7 +24,8 @@ void collect_files(const fs::path& path, std::vector<fs::path>& files) {
         if (is_hidden) entry.disable_recursion_pending();
         if (!is_hidden && (has_ending(*entry, ".npz") || has_ending(*entry, ".npy"))) found.push_back(*entry);
     }
-    if (found.empty()) throw bad_input("{} holds no .npz or .npy file. Save inputs with numpy.savez(path, **inputs).", path.string());
+    if (found.empty())
+        throw bad_input("{} holds no .npz or .npy file. Save inputs with numpy.savez(path, **inputs).", path.string());
     std::ranges::sort(found);
     files.insert(files.end(), found.begin(), found.end());
 }
@@ -42,10 +45,11 @@ const Tensor& array_for(const Value& input, const Sample& sample, const Model& m
 
 Tensor convert_for(const Value& input, const Tensor& array, const std::string& origin) {
     const DataType type = input.declared.type;
-    if (!is_numeric(type)) throw bad_input("the input '{}' is not a numeric tensor, so --inputs cannot feed it.", input.name);
+    if (!is_numeric(type))
+        throw bad_input("the input '{}' is not a numeric tensor, so --inputs cannot feed it.", input.name);
     if (!fits_declaration(input, array.dims)) {
-        throw bad_input("in {}, '{}' has the shape {}, but the model takes {}. Save it in that shape.", origin, input.name,
-                        dims_text(array.dims), declared_shape_text(input));
+        throw bad_input("in {}, '{}' has the shape {}, but the model takes {}. Save it in that shape.", origin,
+                        input.name, dims_text(array.dims), declared_shape_text(input));
     }
     Tensor converted = array.cast(type);
     for (size_t i = 0, count = is_float(type) || type == array.type ? 0 : array.size(); i < count; ++i) {

@@ -22,7 +22,8 @@ std::vector<std::string> split_entries(std::string_view spec) {
         entries.back() += c;
         if (c == closer) {
             closer = 0;
-        } else if (const size_t kind = std::string_view("'\"[(").find(c); closer == 0 && kind != std::string_view::npos) {
+        } else if (const size_t kind = std::string_view("'\"[(").find(c);
+                   closer == 0 && kind != std::string_view::npos) {
             closer = std::string_view("'\"])")[kind];
         }
     }
@@ -32,7 +33,8 @@ std::vector<std::string> split_entries(std::string_view spec) {
 std::string_view without_enclosing(std::string_view text, std::initializer_list<std::string_view> pairs) {
     text = trim(text);
     for (const std::string_view pair : pairs) {
-        if (text.size() >= 2 && text.front() == pair[0] && text.back() == pair[1]) return trim(text.substr(1, text.size() - 2));
+        if (text.size() >= 2 && text.front() == pair[0] && text.back() == pair[1])
+            return trim(text.substr(1, text.size() - 2));
     }
     return text;
 }
@@ -52,18 +54,21 @@ std::optional<Ints> parse_dims(std::string_view text) {
 
 void check_order(const std::string& name, const InputRange& range) {
     if (range.min.size() != range.opt.size() || range.max.size() != range.opt.size()) {
-        throw bad_input("the shapes of '{}' differ in rank: {}, {} and {}. Give all three the same number of dimensions.",
-                        name, join(range.min, "x"), join(range.opt, "x"), join(range.max, "x"));
+        throw bad_input(
+            "the shapes of '{}' differ in rank: {}, {} and {}. Give all three the same number of dimensions.", name,
+            join(range.min, "x"), join(range.opt, "x"), join(range.max, "x"));
     }
     for (size_t axis = 0; axis < range.opt.size(); ++axis) {
         if (range.min[axis] > range.max[axis]) {
-            throw bad_input("for '{}', --minShapes ({}) is above --maxShapes ({}) on axis {}. Swap or correct them.", name,
-                            join(range.min, "x"), join(range.max, "x"), axis);
+            throw bad_input("for '{}', --minShapes ({}) is above --maxShapes ({}) on axis {}. Swap or correct them.",
+                            name, join(range.min, "x"), join(range.max, "x"), axis);
         }
     }
     if (!range.contains(range.opt)) {
-        throw bad_input("for '{}', --optShapes ({}) does not lie between --minShapes ({}) and --maxShapes ({}). Correct one of them.",
-                        name, join(range.opt, "x"), join(range.min, "x"), join(range.max, "x"));
+        throw bad_input(
+            "for '{}', --optShapes ({}) does not lie between --minShapes ({}) and --maxShapes ({}). Correct one of "
+            "them.",
+            name, join(range.opt, "x"), join(range.min, "x"), join(range.max, "x"));
     }
 }
 
@@ -75,8 +80,10 @@ std::map<std::string, Ints> parse_shape_spec(std::string_view spec, std::string_
     for (const std::string& entry : split_entries(without_enclosing(spec, {"''", "\"\""}))) {
         if (trim(entry).empty()) continue;
         const size_t colon = entry.rfind(':');
-        const auto dims = colon == std::string::npos ? std::nullopt : parse_dims(std::string_view(entry).substr(colon + 1));
-        if (!dims) throw bad_input("cannot read '{}' in {}. Write NAME:DIMS, as in {}=image:1x3x224x224.", entry, flag, flag);
+        const auto dims =
+            colon == std::string::npos ? std::nullopt : parse_dims(std::string_view(entry).substr(colon + 1));
+        if (!dims)
+            throw bad_input("cannot read '{}' in {}. Write NAME:DIMS, as in {}=image:1x3x224x224.", entry, flag, flag);
         const std::string name(without_enclosing(std::string_view(entry).substr(0, colon), {"''", "\"\""}));
         if (!shapes.emplace(name, *dims).second) throw bad_input("{} names '{}' twice. Keep one.", flag, name);
     }
@@ -95,9 +102,13 @@ Profile parse_profile(const ShapeFlags& flags) {
     for (const auto* end : {&min, &max}) {
         for (const auto& entry : *end) {
             const std::string& name = entry.first;
-            for (const auto& [given, flag] : {std::pair{&min, "--minShapes"}, {&opt, "--optShapes"}, {&max, "--maxShapes"}}) {
+            for (const auto& [given, flag] :
+                 {std::pair{&min, "--minShapes"}, {&opt, "--optShapes"}, {&max, "--maxShapes"}}) {
                 if (given->contains(name)) continue;
-                throw bad_input("{} has no entry for '{}'. Give an input --optShapes alone, or all of --minShapes, --optShapes and --maxShapes.", flag, name);
+                throw bad_input(
+                    "{} has no entry for '{}'. Give an input --optShapes alone, or all of --minShapes, --optShapes and "
+                    "--maxShapes.",
+                    flag, name);
             }
             profile[name] = {min.at(name), opt.at(name), max.at(name)};
         }
@@ -105,8 +116,9 @@ Profile parse_profile(const ShapeFlags& flags) {
     for (const auto& [name, range] : profile) check_order(name, range);
     for (const auto& [name, dims] : run) {
         if (profile[name].contains(dims)) continue;
-        throw bad_input("for '{}', --shapes ({}) lies outside the profile ({} to {}). Widen the profile, or drop --shapes.", name,
-                        join(dims, "x"), join(profile[name].min, "x"), join(profile[name].max, "x"));
+        throw bad_input(
+            "for '{}', --shapes ({}) lies outside the profile ({} to {}). Widen the profile, or drop --shapes.", name,
+            join(dims, "x"), join(profile[name].min, "x"), join(profile[name].max, "x"));
     }
     return profile;
 }
@@ -122,7 +134,8 @@ std::string shape_spec(const Profile& profile, Ints InputRange::* end, bool quot
 
 std::vector<std::string> shape_flags(const Profile& profile) {
     if (profile.empty()) return {};
-    return {"--minShapes=" + shape_spec(profile, &InputRange::min), "--optShapes=" + shape_spec(profile, &InputRange::opt),
+    return {"--minShapes=" + shape_spec(profile, &InputRange::min),
+            "--optShapes=" + shape_spec(profile, &InputRange::opt),
             "--maxShapes=" + shape_spec(profile, &InputRange::max)};
 }
 
@@ -139,7 +152,8 @@ Profile profile_from_json(const std::string& text) {
     try {
         const auto json = nlohmann::json::parse(text);
         for (const auto& [name, entry] : json.items()) {
-            profile[name] = {entry.at("min").get<Ints>(), entry.at("opt").get<Ints>(), entry.at("max").get<Ints>(), entry.at("values").get<bool>()};
+            profile[name] = {entry.at("min").get<Ints>(), entry.at("opt").get<Ints>(), entry.at("max").get<Ints>(),
+                             entry.at("values").get<bool>()};
             check_order(name, profile[name]);
         }
     } catch (const nlohmann::json::exception&) {

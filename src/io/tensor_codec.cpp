@@ -12,7 +12,8 @@ namespace {
 size_t byte_size(const NamedTensor& named) {
     const auto count = element_count(named.tensor.dims);
     if (!count || *count > INT64_MAX / 256) {
-        throw wire::Malformed(fmt::format("the tensor '{}' has the shape {}", named.name, dims_text(named.tensor.dims)));
+        throw wire::Malformed(
+            fmt::format("the tensor '{}' has the shape {}", named.name, dims_text(named.tensor.dims)));
     }
     return ((*count * bits_of(named.tensor.type)) + 7) / 8;
 }
@@ -55,24 +56,42 @@ NamedTensor decode_tensor(const Bytes& message, const FetchExternal& fetch) {
     bool is_external = false;
     for (const wire::Field& f : wire::fields_of(message.view)) {
         switch (f.number) {
-            case field::tensor::name: named.name = f.text(); break;
-            case field::tensor::dims: f.append_to(tensor.dims); break;
-            case field::tensor::type: tensor.type = static_cast<DataType>(f.integer); break;
-            case field::tensor::strings: tensor.strings.push_back(f.text()); break;
-            case field::tensor::external: external.push_back(decode_entry(f.payload)); break;
-            case field::tensor::location: is_external = f.integer == 1; break;
+            case field::tensor::name:
+                named.name = f.text();
+                break;
+            case field::tensor::dims:
+                f.append_to(tensor.dims);
+                break;
+            case field::tensor::type:
+                tensor.type = static_cast<DataType>(f.integer);
+                break;
+            case field::tensor::strings:
+                tensor.strings.push_back(f.text());
+                break;
+            case field::tensor::external:
+                external.push_back(decode_entry(f.payload));
+                break;
+            case field::tensor::location:
+                is_external = f.integer == 1;
+                break;
             case field::tensor::raw:
             case field::tensor::floats:
-            case field::tensor::doubles: runs.push_back(f.payload); break;
+            case field::tensor::doubles:
+                runs.push_back(f.payload);
+                break;
             case field::tensor::int32s:
             case field::tensor::int64s:
-            case field::tensor::uint64s: f.append_to(varints); break;
-            default: break;
+            case field::tensor::uint64s:
+                f.append_to(varints);
+                break;
+            default:
+                break;
         }
     }
     const size_t expected = byte_size(named);
     if (tensor.type != DataType::String && bits_of(tensor.type) == 0) {
-        throw wire::Malformed(fmt::format("the tensor '{}' has the unknown type {}", named.name, static_cast<int>(tensor.type)));
+        throw wire::Malformed(
+            fmt::format("the tensor '{}' has the unknown type {}", named.name, static_cast<int>(tensor.type)));
     }
     if (is_external && fetch) {
         tensor.bytes = fetch(external_data_of(external, expected));

@@ -38,11 +38,20 @@ std::vector<Field> fields_of(std::string_view message) {
         Field field{static_cast<uint32_t>(tag >> 3U), static_cast<Type>(tag & 7U)};
         if (field.number == 0) throw Malformed("it holds a record without a number");
         switch (field.type) {
-            case Type::Varint: field.integer = static_cast<int64_t>(take_varint(message)); break;
-            case Type::Fixed64: field.payload = take_bytes(message, 8); break;
-            case Type::Fixed32: field.payload = take_bytes(message, 4); break;
-            case Type::Sized: field.payload = take_bytes(message, take_varint(message)); break;
-            default: throw Malformed("it holds a record of an unknown kind");
+            case Type::Varint:
+                field.integer = static_cast<int64_t>(take_varint(message));
+                break;
+            case Type::Fixed64:
+                field.payload = take_bytes(message, 8);
+                break;
+            case Type::Fixed32:
+                field.payload = take_bytes(message, 4);
+                break;
+            case Type::Sized:
+                field.payload = take_bytes(message, take_varint(message));
+                break;
+            default:
+                throw Malformed("it holds a record of an unknown kind");
         }
         field.encoded = start.substr(0, start.size() - message.size());
         fields.push_back(field);

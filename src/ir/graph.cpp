@@ -32,7 +32,9 @@ bool Value::is_model_input() const { return graph->owner == nullptr && is_input(
 
 bool Value::is_model_output() const { return graph->owner == nullptr && is_output(); }
 
-size_t Value::output_index() const { return std::ranges::find(producer->outputs(), this) - producer->outputs().begin(); }
+size_t Value::output_index() const {
+    return std::ranges::find(producer->outputs(), this) - producer->outputs().begin();
+}
 
 void Node::set_input(size_t index, Value* value) {
     if (index >= inputs_.size()) inputs_.resize(index + 1);
@@ -44,7 +46,8 @@ void Node::set_input(size_t index, Value* value) {
 }
 
 void Node::set_inputs(const Values& values) {
-    for (size_t i = 0; i < std::max(values.size(), inputs_.size()); ++i) set_input(i, i < values.size() ? values[i] : nullptr);
+    for (size_t i = 0; i < std::max(values.size(), inputs_.size()); ++i)
+        set_input(i, i < values.size() ? values[i] : nullptr);
     inputs_.resize(values.size());
 }
 
@@ -110,7 +113,8 @@ Graph& Node::subgraph(std::string_view key) const {
 }
 
 Value& Graph::add_value(std::string value_name) {
-    return model->values_.emplace_back(Value{.id = model->values_.size(), .name = std::move(value_name), .graph = this});
+    return model->values_.emplace_back(
+        Value{.id = model->values_.size(), .name = std::move(value_name), .graph = this});
 }
 
 Node& Graph::add_node(std::string op, Node* next) {

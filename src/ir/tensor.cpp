@@ -31,16 +31,21 @@ int64_t truncate(double value) {
 
 void append_real(std::string& bytes, DataType type, double value) {
     switch (type) {
-        case DataType::Double: return append(bytes, value);
-        case DataType::Float: return append(bytes, static_cast<float>(value));
-        case DataType::Float16: return append(bytes, static_cast<_Float16>(value));
+        case DataType::Double:
+            return append(bytes, value);
+        case DataType::Float:
+            return append(bytes, static_cast<float>(value));
+        case DataType::Float16:
+            return append(bytes, static_cast<_Float16>(value));
         case DataType::BFloat16: {
             const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
             const uint32_t to_nearest_even = std::isnan(value) ? 0 : 0x7fffU + ((bits >> 16U) & 1U);
             return append(bytes, static_cast<uint16_t>((bits + to_nearest_even) >> 16U));
         }
-        case DataType::Bool: return append(bytes, value != 0);
-        default: return append(bytes, truncate(value), bits_of(type) / 8);
+        case DataType::Bool:
+            return append(bytes, value != 0);
+        default:
+            return append(bytes, truncate(value), bits_of(type) / 8);
     }
 }
 
@@ -76,15 +81,23 @@ Tensor Tensor::of_reals(DataType type, Ints dims, const std::vector<double>& val
 
 int64_t Tensor::integer_at(size_t index) const {
     switch (type) {
-        case DataType::Bool: return load<uint8_t>(*this, index) != 0 ? 1 : 0;
-        case DataType::UInt8: return load<uint8_t>(*this, index);
-        case DataType::Int8: return load<int8_t>(*this, index);
-        case DataType::UInt16: return load<uint16_t>(*this, index);
-        case DataType::Int16: return load<int16_t>(*this, index);
-        case DataType::UInt32: return load<uint32_t>(*this, index);
-        case DataType::Int32: return load<int32_t>(*this, index);
+        case DataType::Bool:
+            return load<uint8_t>(*this, index) != 0 ? 1 : 0;
+        case DataType::UInt8:
+            return load<uint8_t>(*this, index);
+        case DataType::Int8:
+            return load<int8_t>(*this, index);
+        case DataType::UInt16:
+            return load<uint16_t>(*this, index);
+        case DataType::Int16:
+            return load<int16_t>(*this, index);
+        case DataType::UInt32:
+            return load<uint32_t>(*this, index);
+        case DataType::Int32:
+            return load<int32_t>(*this, index);
         case DataType::UInt64:
-        case DataType::Int64: return load<int64_t>(*this, index);
+        case DataType::Int64:
+            return load<int64_t>(*this, index);
         default:
             if (!is_float(type)) throw std::logic_error("cannot read elements of type " + name_of(type));
             return truncate(real_at(index));
@@ -93,12 +106,18 @@ int64_t Tensor::integer_at(size_t index) const {
 
 double Tensor::real_at(size_t index) const {
     switch (type) {
-        case DataType::Float: return load<float>(*this, index);
-        case DataType::Double: return load<double>(*this, index);
-        case DataType::Float16: return static_cast<double>(load<_Float16>(*this, index));
-        case DataType::BFloat16: return std::bit_cast<float>(uint32_t{load<uint16_t>(*this, index)} << 16U);
-        case DataType::UInt64: return static_cast<double>(load<uint64_t>(*this, index));
-        default: return static_cast<double>(integer_at(index));
+        case DataType::Float:
+            return load<float>(*this, index);
+        case DataType::Double:
+            return load<double>(*this, index);
+        case DataType::Float16:
+            return static_cast<double>(load<_Float16>(*this, index));
+        case DataType::BFloat16:
+            return std::bit_cast<float>(uint32_t{load<uint16_t>(*this, index)} << 16U);
+        case DataType::UInt64:
+            return static_cast<double>(load<uint64_t>(*this, index));
+        default:
+            return static_cast<double>(integer_at(index));
     }
 }
 

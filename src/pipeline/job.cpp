@@ -18,15 +18,19 @@ constexpr const char* current_format = "1";
 void check_format(const Model& model, const fs::path& path) {
     const std::string* format = model.find_metadata(format_key);
     if (format == nullptr || *format == current_format) return;
-    throw bad_input("{} was repaired by a later trtmend (format {}). Upgrade trtmend, or start from the original model.", path.string(), *format);
+    throw bad_input(
+        "{} was repaired by a later trtmend (format {}). Upgrade trtmend, or start from the original model.",
+        path.string(), *format);
 }
 
 void check_sample_in_profile(const Sample& sample, const Profile& profile) {
     for (const auto& [name, range] : profile) {
         const Ints point = profile_point(sample.inputs.at(name), range);
         if (range.contains(point)) continue;
-        throw bad_input("in {}, '{}' has the {} {}, outside the profile ({} to {}). Widen the profile, or leave that input out.", sample.origin,
-                        name, range.holds_values ? "values" : "shape", join(point, "x"), join(range.min, "x"), join(range.max, "x"));
+        throw bad_input(
+            "in {}, '{}' has the {} {}, outside the profile ({} to {}). Widen the profile, or leave that input out.",
+            sample.origin, name, range.holds_values ? "values" : "shape", join(point, "x"), join(range.min, "x"),
+            join(range.max, "x"));
     }
 }
 
@@ -36,7 +40,8 @@ std::vector<InterfaceChange> interface_changes(const Model& before, const Model&
         for (size_t i = 0; i < old_values.size(); ++i) {
             const DataType from = old_values[i]->declared.type;
             const DataType to = new_values.at(i)->declared.type;
-            if (new_values[i]->name != old_values[i]->name) throw std::logic_error("a repair renamed '" + old_values[i]->name + "'");
+            if (new_values[i]->name != old_values[i]->name)
+                throw std::logic_error("a repair renamed '" + old_values[i]->name + "'");
             if (from != to) changes.push_back({old_values[i]->name, is_input, from, to});
         }
     };
@@ -52,7 +57,8 @@ Profile guarded_profile(const Model& model) {
     return profile != nullptr && model.find_metadata(guard_key) != nullptr ? profile_from_json(*profile) : Profile{};
 }
 
-Job::Job(const Request& request, Report::Command command, const Profile& recorded) : report{command}, request_(request) {
+Job::Job(const Request& request, Report::Command command, const Profile& recorded)
+    : report{command}, request_(request) {
     report.model = request.model;
     step("reading " + request.model.string());
     original_ = load_model(request.model);
@@ -64,19 +70,23 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
 
 void Job::bind_shapes(const Profile& recorded) {
     Profile typed = request_.shapes.empty() ? recorded : parse_profile(request_.shapes);
-    // A repaired model remembers what the user typed for it. A repair may have left a shape tensor without that role.
-    if (const std::string* own = original_->find_metadata(profile_key); own != nullptr && typed.empty()) typed = profile_from_json(*own);
+    // A repaired model remembers what the user typed for it.
+    if (const std::string* own = original_->find_metadata(profile_key); own != nullptr && typed.empty())
+        typed = profile_from_json(*own);
+    // TensorRT may see a shape tensor where the analysis does not.
     for (const Value* input : original_->inputs()) {
         const auto entry = typed.find(input->name);
-        if (entry != typed.end() && entry->second.holds_values && !has_dynamic_shape(*input)) shape_inputs_.insert(input);
+        if (entry != typed.end() && names_values(entry->second, *input)) shape_inputs_.insert(input);
     }
     Profile& profile = assumptions_.profile = bind_profile(typed, *original_, shape_inputs_);
 
     for (const auto& [name, allowed] : guarded_profile(*original_)) {
         const InputRange& asked = profile.try_emplace(name, allowed).first->second;
         if (allowed.contains(asked.min) && allowed.contains(asked.max)) continue;
-        throw bad_input("{} was repaired for '{}' from {} to {}, and fails outside that. Repair the original model with the wider profile.",
-                        request_.model.string(), name, join(allowed.min, "x"), join(allowed.max, "x"));
+        throw bad_input(
+            "{} was repaired for '{}' from {} to {}, and fails outside that. Repair the original model with the wider "
+            "profile.",
+            request_.model.string(), name, join(allowed.min, "x"), join(allowed.max, "x"));
     }
     for (const Sample& sample : samples_) check_sample_in_profile(sample, profile);
     assumptions_.tied_names = tied_dimension_names(*original_, profile, samples_);
@@ -87,23 +97,30 @@ void Job::step(std::string_view text) const {
 }
 
 void Job::check_destination(const fs::path& path, std::string_view flag) const {
-    if (fs::is_directory(path) || !path.has_filename()) throw bad_input("{} is a folder. Give {} the name of a file.", path.string(), flag);
-    if (fs::exists(path) && !fs::is_regular_file(path)) throw bad_input("{} is a device or a pipe. Give {} the name of a file.", path.string(), flag);
+    if (fs::is_directory(path) || !path.has_filename())
+        throw bad_input("{} is a folder. Give {} the name of a file.", path.string(), flag);
+    if (fs::exists(path) && !fs::is_regular_file(path))
+        throw bad_input("{} is a device or a pipe. Give {} the name of a file.", path.string(), flag);
     std::vector<fs::path> sources = original_->source_files;
     for (const Sample& sample : samples_) sources.emplace_back(sample.origin);
     for (const fs::path& source : sources) {
         if (!is_same_file(path, source) && !is_same_file(external_data_path(path), source)) continue;
-        throw bad_input("writing {} would overwrite {}, and trtmend never changes its inputs. Give {} another name.", path.string(), source.string(), flag);
+        throw bad_input("writing {} would overwrite {}, and trtmend never changes its inputs. Give {} another name.",
+                        path.string(), source.string(), flag);
     }
     const ScratchFolder proves_that_it_is_writable(path);
 }
 
 void Job::require_shape_values() const {
     for (const Value* input : original_->inputs()) {
-        if (request_.shapes.empty() || !shape_inputs_.contains(input) || assumptions_.profile.contains(input->name)) continue;
-        const size_t count = input->declared.shape.value().empty() ? 1 : input->declared.shape.value()[0].size.value_or(1);
-        throw bad_input("'{}' is a shape tensor: its values set a size, so the profile needs them. Add its values to each shape flag, as in {}:{}.",
-                        input->name, input->name, join(Ints(count, 64), "x"));
+        if (request_.shapes.empty() || !shape_inputs_.contains(input) || assumptions_.profile.contains(input->name))
+            continue;
+        const size_t count =
+            input->declared.shape.value().empty() ? 1 : input->declared.shape.value()[0].size.value_or(1);
+        throw bad_input(
+            "'{}' is a shape tensor: its values set a size, so the profile needs them. Add its values to each shape "
+            "flag, as in {}:{}.",
+            input->name, input->name, join(Ints(count, 64), "x"));
     }
 }
 
@@ -127,7 +144,8 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     report.is_guarded = mending.is_guarded;
     report.interface_changes = interface_changes(*original_, *mended_);
     repairs_ = std::move(mending.repairs);
-    report.repair_count = std::ranges::count_if(repairs_, [](const AppliedRepair& repair) { return repair.finding.has_value(); });
+    report.repair_count =
+        std::ranges::count_if(repairs_, [](const AppliedRepair& repair) { return repair.finding.has_value(); });
 }
 
 Verifier& Job::verifier() {
@@ -144,7 +162,9 @@ void Job::complete_profile(bool may_run) {
     report.profile = trtmend::complete_profile(*space_, samples_, may_run ? RunsOn(runs_on) : RunsOn());
 }
 
-void Job::save(const fs::path& path) const { save_model(repairs_.empty() ? *read_model(request_.model) : *mended_, path); }
+void Job::save(const fs::path& path) const {
+    save_model(repairs_.empty() ? *read_model(request_.model) : *mended_, path);
+}
 
 /// Each repair keeps the model's meaning on its own, so the first one after which the sample differs is at fault.
 std::string Job::find_culprit(const Sample& sample) {
@@ -160,23 +180,28 @@ std::string Job::find_culprit(const Sample& sample) {
     const auto index = repairs_[bad - 1].finding;
     if (!index) return "the guard of the profile";
     const Finding& finding = report.findings[*index];
-    const std::string place = finding.cause ? fmt::format("{} '{}'", finding.cause->op, finding.cause->name) : "'" + finding.tensor + "'";
+    const std::string place =
+        finding.cause ? fmt::format("{} '{}'", finding.cause->op, finding.cause->name) : "'" + finding.tensor + "'";
     return fmt::format("{} at {}, which {}", finding.rule->code, place, finding.outcome);
 }
 
 bool Job::verify(const fs::path& candidate, const fs::path& name) {
     step("verifying in ONNX Runtime");
-    VerificationReport& checked = report.verification.emplace(verifier().verify(candidate, *space_, report.profile.value().profile, samples_));
+    VerificationReport& checked =
+        report.verification.emplace(verifier().verify(candidate, *space_, report.profile.value().profile, samples_));
     const Verification& result = checked.result;
     for (const AppliedRepair& repair : repairs_) {
-        const bool is_exercised = std::ranges::all_of(repair.homes, [&](size_t home) { return result.visited.contains(home); });
-        if (!is_exercised && repair.finding && std::ranges::count(checked.unexercised, *repair.finding) == 0) checked.unexercised.push_back(*repair.finding);
+        const bool is_exercised =
+            std::ranges::all_of(repair.homes, [&](size_t home) { return result.visited.contains(home); });
+        if (!is_exercised && repair.finding && std::ranges::count(checked.unexercised, *repair.finding) == 0)
+            checked.unexercised.push_back(*repair.finding);
     }
     if (result.failing_sample) {
         if (!repairs_.empty()) checked.culprit = find_culprit(*result.failing_sample);
         // Never over an earlier one, which may be among this run's inputs.
         for (int number = 1; checked.saved_input.empty() || fs::exists(checked.saved_input); ++number) {
-            checked.saved_input = fs::path(name).replace_extension(number == 1 ? ".mismatch.npz" : fmt::format(".mismatch{}.npz", number));
+            checked.saved_input = fs::path(name).replace_extension(
+                number == 1 ? ".mismatch.npz" : fmt::format(".mismatch{}.npz", number));
         }
         try {
             write_npz(result.failing_sample->inputs, checked.saved_input);

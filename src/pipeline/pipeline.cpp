@@ -17,31 +17,44 @@ TargetChoice choose_target(const Request& request) {
 
 /// Prefers one that the target names.
 std::unique_ptr<Builder> choose_builder(const Request& request, const std::optional<Target>& target) {
-    const auto is_targeted = [&](Release release) { return target && std::ranges::count(target->releases(), release) > 0; };
+    const auto is_targeted = [&](Release release) {
+        return target && std::ranges::count(target->releases(), release) > 0;
+    };
     Discovery found = discover(request.builder, Search::Any, is_targeted(Release::rtx()));
     if (found.builders.empty()) {
-        throw missing("found no TensorRT to build with{}. Install one ('pip install tensorrt'), name one with --python or --trtexec, or run "
-                      "scripts/trtmend, which installs TensorRT-RTX. 'trtmend fix' needs none.",
-                      found.problems.empty() ? "" : " (" + join(found.problems, "; ") + ")");
+        throw missing(
+            "found no TensorRT to build with{}. Install one ('pip install tensorrt'), name one with --python or "
+            "--trtexec, or run "
+            "scripts/trtmend, which installs TensorRT-RTX. 'trtmend fix' needs none.",
+            found.problems.empty() ? "" : " (" + join(found.problems, "; ") + ")");
     }
-    const auto match = std::ranges::find_if(found.builders, [&](const auto& builder) { return is_targeted(builder->installation.release); });
+    const auto match = std::ranges::find_if(
+        found.builders, [&](const auto& builder) { return is_targeted(builder->installation.release); });
     return std::move(match != found.builders.end() ? *match : found.builders[0]);
 }
 
 fs::path repaired_model_path(const Request& request, const fs::path& beside) {
-    fs::path path = request.other_model.empty() ? fs::path(beside).replace_extension(".fixed.onnx") : request.other_model;
-    if (is_text_model(path)) throw bad_input("TensorRT reads only binary models, so trtmend writes no {}. Give -o a name that ends in .onnx.", path.string());
+    fs::path path =
+        request.other_model.empty() ? fs::path(beside).replace_extension(".fixed.onnx") : request.other_model;
+    if (is_text_model(path))
+        throw bad_input(
+            "TensorRT reads only binary models, so trtmend writes no {}. Give -o a name that ends in .onnx.",
+            path.string());
     return path;
 }
 
 NextSteps next_steps(const Report& report) {
     const Release oldest = std::ranges::min(report.target.value().target.releases());
     const Profile& profile = report.profile.value().profile;
-    std::vector<std::string> words = trtexec_flags({report.other_model, fs::path(report.other_model).replace_extension(".engine"), profile}, oldest);
+    std::vector<std::string> words =
+        trtexec_flags({report.other_model, fs::path(report.other_model).replace_extension(".engine"), profile}, oldest);
     for (std::string& word : words) word = shell_word(word);
     NextSteps steps{(oldest.is_rtx ? "tensorrt_rtx " : "trtexec ") + join(words, " ")};
-    for (const auto& [name, end] : {std::pair{"min", &InputRange::min}, {"opt", &InputRange::opt}, {"max", &InputRange::max}}) {
-        if (!profile.empty()) steps.provider_options.emplace_back(fmt::format("trt_profile_{}_shapes", name), shape_spec(profile, end, false));
+    for (const auto& [name, end] :
+         {std::pair{"min", &InputRange::min}, {"opt", &InputRange::opt}, {"max", &InputRange::max}}) {
+        if (!profile.empty())
+            steps.provider_options.emplace_back(fmt::format("trt_profile_{}_shapes", name),
+                                                shape_spec(profile, end, false));
     }
     return steps;
 }
@@ -53,17 +66,21 @@ EngineReport run_builder(const Builder& builder, BuildJob job, const fs::path& l
     job.engine = stage / destination.filename();
     OutputFile log(log_path);
     const BuildWatcher watcher{
-        .on_log_line = [&](std::string_view line) {
-            log.write(std::string(line) + "\n");
-            if (progress.on_builder_log) progress.on_builder_log(line);
-        },
-        .on_phase = [&](std::string_view phase) {
-            if (progress.on_step) progress.on_step(fmt::format("building with {}: {}", builder.installation.name(), phase));
-        },
-        .on_tick = [&] {
-            log.flush();
-            if (progress.on_tick) progress.on_tick();
-        },
+        .on_log_line =
+            [&](std::string_view line) {
+                log.write(std::string(line) + "\n");
+                if (progress.on_builder_log) progress.on_builder_log(line);
+            },
+        .on_phase =
+            [&](std::string_view phase) {
+                if (progress.on_step)
+                    progress.on_step(fmt::format("building with {}: {}", builder.installation.name(), phase));
+            },
+        .on_tick =
+            [&] {
+                log.flush();
+                if (progress.on_tick) progress.on_tick();
+            },
     };
     watcher.on_phase("starting");
     const auto start = Clock::now();
@@ -111,26 +128,34 @@ Report verify(const Request& request) {
 }
 
 Report build(const Request& request) {
-    const std::optional<Target> named = request.target.empty() ? std::nullopt : std::optional(Target::parse(request.target));
+    const std::optional<Target> named =
+        request.target.empty() ? std::nullopt : std::optional(Target::parse(request.target));
     Job job(request, Report::Command::Build);
     job.require_shape_values();
-    const fs::path engine = request.engine.empty() ? request.model.filename().replace_extension(".engine") : request.engine;
+    const fs::path engine =
+        request.engine.empty() ? request.model.filename().replace_extension(".engine") : request.engine;
     const fs::path log = engine.string() + ".log";
     const fs::path repaired = repaired_model_path(request, engine);
     job.check_destination(engine, "--saveEngine");
     job.check_destination(log, "--saveEngine");
     job.check_destination(repaired, "-o");
-    if (!request.builder_settings.timing_cache.empty()) job.check_destination(request.builder_settings.timing_cache, "--timingCacheFile");
-    if (is_same_file(engine, repaired)) throw bad_input("-o and --saveEngine both name {}. Give them different names.", engine.string());
+    if (!request.builder_settings.timing_cache.empty())
+        job.check_destination(request.builder_settings.timing_cache, "--timingCacheFile");
+    if (is_same_file(engine, repaired))
+        throw bad_input("-o and --saveEngine both name {}. Give them different names.", engine.string());
 
     job.step("looking for TensorRT");
     const auto builder = choose_builder(request, named);
     check_settings(request.builder_settings, builder->installation.release);
     const Target installed(builder->installation.release);
-    job.mend(named ? TargetChoice{named->together_with(installed)} : TargetChoice{installed, TargetChoice::Reason::Installed}, all_rules());
+    job.mend(named ? TargetChoice{named->together_with(installed)}
+                   : TargetChoice{installed, TargetChoice::Reason::Installed},
+             all_rules());
     job.report.exit_code = ExitCode::Failed;
     // The builder has the last word on what it refuses, but would say nothing of what it gets wrong.
-    if (std::ranges::any_of(job.report.findings, [](const Finding& finding) { return finding.is_open_error() && finding.is_silent; })) return job.report;
+    if (std::ranges::any_of(job.report.findings,
+                            [](const Finding& finding) { return finding.is_open_error() && finding.is_silent; }))
+        return job.report;
 
     job.complete_profile(true);
     const ScratchFolder scratch;

@@ -12,8 +12,8 @@
 #include "verify/guess_profile.h"
 #include "verify/verifier.h"
 
-// The library's entry points, one for each command. Each returns a Report, or throws Error for bad input or for something
-// that the machine lacks.
+// The library's entry points, one for each command. Each returns a Report, or throws Error for bad input or for
+// something that the machine lacks.
 
 namespace trtmend {
 

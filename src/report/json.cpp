@@ -23,7 +23,9 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
-Json node_json(const NodeRef& node) { return {{"name", node.name}, {"op", node.op}, {"inside", node.inside}, {"source", or_null(node.source)}}; }
+Json node_json(const NodeRef& node) {
+    return {{"name", node.name}, {"op", node.op}, {"inside", node.inside}, {"source", or_null(node.source)}};
+}
 
 Json finding_json(const Finding& finding, size_t group) {
     Json chain = Json::array();
@@ -47,7 +49,8 @@ Json finding_json(const Finding& finding, size_t group) {
         {"status", word_for(finding.status, "open", "repaired", "gone")},
         {"repair", finding.status == Finding::Status::Repaired ? Json(finding.outcome) : Json()},
         {"relies_on_profile", finding.relies_on_profile},
-        {"why_no_repair", is_open ? Json(finding.outcome.empty() ? "trtmend has no exact rewrite for this" : finding.outcome) : Json()},
+        {"why_no_repair",
+         is_open ? Json(finding.outcome.empty() ? "trtmend has no exact rewrite for this" : finding.outcome) : Json()},
         {"advice", is_open ? Json(finding.rule->advice) : Json()},
     };
 }
@@ -67,7 +70,8 @@ Json verification_json(const Report& report) {
     const VerificationReport& checked = *report.verification;
     const Verification& result = checked.result;
     Json errors = Json::object();
-    for (const auto& output : result.outputs) errors[output.name] = std::isfinite(output.largest_error) ? Json(output.largest_error) : Json();
+    for (const auto& output : result.outputs)
+        errors[output.name] = std::isfinite(output.largest_error) ? Json(output.largest_error) : Json();
     return {
         {"verdict", word_for(result.verdict, "equal", "different", "could_not_verify")},
         {"detail", or_null(result.detail)},
@@ -84,16 +88,25 @@ Json verification_json(const Report& report) {
 }
 
 Json target_json(const TargetChoice& choice) {
-    return {{"id", choice.target.id()}, {"name", choice.target.name()}, {"chosen_by", word_for(choice.reason, "flag", "installed", "default")}, {"measured", choice.target.is_measured()}};
+    return {{"id", choice.target.id()},
+            {"name", choice.target.name()},
+            {"chosen_by", word_for(choice.reason, "flag", "installed", "default")},
+            {"measured", choice.target.is_measured()}};
 }
 
 Json profile_json(const WorkingProfile& working) {
-    return {{"basis", word_for(working.basis, "typed", "inputs", "smallest")}, {"inputs", Json::parse(profile_to_json(working.profile))}, {"wider_flags", shape_flags(working.wider)}};
+    return {{"basis", word_for(working.basis, "typed", "inputs", "smallest")},
+            {"inputs", Json::parse(profile_to_json(working.profile))},
+            {"wider_flags", shape_flags(working.wider)}};
 }
 
 Json engine_json(const EngineReport& engine) {
-    return {{"path", or_null(engine.path.string())}, {"failure", or_null(engine.failure)}, {"builder", engine.builder.name()},
-            {"runtime", runtime_for(engine.builder)}, {"log", engine.log.string()}, {"seconds", engine.time.count()}};
+    return {{"path", or_null(engine.path.string())},
+            {"failure", or_null(engine.failure)},
+            {"builder", engine.builder.name()},
+            {"runtime", runtime_for(engine.builder)},
+            {"log", engine.log.string()},
+            {"seconds", engine.time.count()}};
 }
 
 Json next_steps_json(const NextSteps& steps) {
@@ -102,14 +115,19 @@ Json next_steps_json(const NextSteps& steps) {
     return {{"command", steps.command}, {"provider_options", options}};
 }
 
-Json envelope(ExitCode code) { return {{"format", report_format}, {"trtmend", trtmend_version}, {"exit_code", static_cast<int>(code)}}; }
+Json envelope(ExitCode code) {
+    return {{"format", report_format}, {"trtmend", trtmend_version}, {"exit_code", static_cast<int>(code)}};
+}
 
 }  // namespace
 
 std::string to_json(const Report& report) {
     Json changes = Json::array();
     for (const InterfaceChange& change : report.interface_changes) {
-        changes.push_back({{"name", change.name}, {"kind", change.is_input ? "input" : "output"}, {"from", name_of(change.from)}, {"to", name_of(change.to)}});
+        changes.push_back({{"name", change.name},
+                           {"kind", change.is_input ? "input" : "output"},
+                           {"from", name_of(change.from)},
+                           {"to", name_of(change.to)}});
     }
     Json json = envelope(report.exit_code);
     json.update({

@@ -6,7 +6,8 @@
 namespace trtmend {
 
 std::vector<std::vector<size_t>> group_findings(const std::vector<Finding>& findings) {
-    std::map<std::tuple<Severity, std::string_view, Finding::Status, std::string, std::string>, std::vector<size_t>> by_likeness;
+    std::map<std::tuple<Severity, std::string_view, Finding::Status, std::string, std::string>, std::vector<size_t>>
+        by_likeness;
     for (size_t i = 0; i < findings.size(); ++i) {
         const Finding& finding = findings[i];
         const std::string blamed = finding.chain.empty() ? "" : finding.chain.back().op;
@@ -20,16 +21,22 @@ std::vector<std::vector<size_t>> group_findings(const std::vector<Finding>& find
 }
 
 std::string runtime_for(const Installation& builder) {
-    if (builder.release.is_rtx) return fmt::format("the TensorRT-RTX {} runtime, on an RTX GPU from Ampere on; not TensorRT proper, and not a Jetson", builder.version);
+    if (builder.release.is_rtx)
+        return fmt::format(
+            "the TensorRT-RTX {} runtime, on an RTX GPU from Ampere on; not TensorRT proper, and not a Jetson",
+            builder.version);
     return fmt::format("the TensorRT {} runtime, on a GPU of the kind that built it", builder.version);
 }
 
 std::string rule_reference() {
-    std::string page = "# Rules\n\n<!-- Generated from the rules: build/trtmend rules > docs/rules.md -->\n\n"
-                       "A code keeps its meaning in every release. [targets.md](targets.md) says where the limits of each TensorRT are listed.\n\n"
-                       "| Code | Fault | Has a repair |\n| --- | --- | --- |\n";
+    std::string page =
+        "# Rules\n\n<!-- Generated from the rules: build/trtmend rules > docs/rules.md -->\n\n"
+        "A code keeps its meaning in every release. [targets.md](targets.md) says where the limits of each TensorRT "
+        "are listed.\n\n"
+        "| Code | Fault | Has a repair |\n| --- | --- | --- |\n";
     for (const Rule& rule : all_rules()) {
-        page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title, rule.strategies.empty() ? "no" : "yes");
+        page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
+                            rule.strategies.empty() ? "no" : "yes");
     }
     for (const Rule& rule : all_rules()) {
         page += fmt::format("\n## {} {}\n\n{}.\n\n{}\n\n", rule.code, rule.name, rule.title, rule.problem);
@@ -40,10 +47,12 @@ std::string rule_reference() {
 }
 
 std::string to_text(const Discovery& discovery) {
-    std::string text = discovery.builders.empty() ? "No TensorRT found. 'check' and 'fix' need none; 'build' does.\n" : "";
+    std::string text =
+        discovery.builders.empty() ? "No TensorRT found. 'check' and 'fix' need none; 'build' does.\n" : "";
     for (const auto& builder : discovery.builders) {
         const Installation& found = builder->installation;
-        text += fmt::format("{} through {}{}\n", found.name(), found.program.string(), found.is_managed ? " (installed by scripts/trtmend)" : "");
+        text += fmt::format("{} through {}{}\n", found.name(), found.program.string(),
+                            found.is_managed ? " (installed by scripts/trtmend)" : "");
     }
     for (const std::string& problem : discovery.problems) text += fmt::format("Not usable: {}\n", problem);
     return printable(text);

@@ -10,7 +10,9 @@ constexpr size_t longest_chain_shown = 8;
 
 std::string name_of(const NodeRef& node) { return fmt::format("{} '{}'", node.op, node.name); }
 
-std::string place_of(const Finding& finding) { return finding.cause ? name_of(*finding.cause) : "'" + finding.tensor + "'"; }
+std::string place_of(const Finding& finding) {
+    return finding.cause ? name_of(*finding.cause) : "'" + finding.tensor + "'";
+}
 
 std::string listed(std::vector<std::string> names) {
     if (names.size() > most_names_listed) {
@@ -23,7 +25,8 @@ std::string listed(std::vector<std::string> names) {
 
 std::string chain_text(const std::vector<NodeRef>& chain) {
     std::vector<std::string> links;
-    for (size_t i = 0; i < chain.size(); ++i) links.push_back(i == 0 || i + 1 == chain.size() ? name_of(chain[i]) : chain[i].op);
+    for (size_t i = 0; i < chain.size(); ++i)
+        links.push_back(i == 0 || i + 1 == chain.size() ? name_of(chain[i]) : chain[i].op);
     if (links.size() > longest_chain_shown) {
         links.erase(links.begin() + 4, links.end() - 3);
         links[3] = "...";
@@ -74,7 +77,8 @@ private:
         const char* reason = "";
         if (choice.reason == TargetChoice::Reason::Installed) reason = " (installed here)";
         if (choice.reason == TargetChoice::Reason::Default) reason = " (choose one with --target)";
-        line("{}, for {}{}: {}{}", report_.model.string(), choice.target.name(), reason, errors == 0 ? "no errors" : counted(errors, "error"),
+        line("{}, for {}{}: {}{}", report_.model.string(), choice.target.name(), reason,
+             errors == 0 ? "no errors" : counted(errors, "error"),
              warnings == 0 ? "" : ", " + counted(warnings, "warning"));
         for (const auto& group : group_findings(report_.findings)) add_group(group);
     }
@@ -82,19 +86,22 @@ private:
     void add_group(const std::vector<size_t>& group) {
         const Finding& finding = report_.findings[group[0]];
         gap();
-        line("{} {}: {}{}", finding.severity == Severity::Error ? "error" : "warning", finding.rule->code, finding.rule->title,
-             group.size() > 1 ? fmt::format(" ({} times)", group.size()) : "");
+        line("{} {}: {}{}", finding.severity == Severity::Error ? "error" : "warning", finding.rule->code,
+             finding.rule->title, group.size() > 1 ? fmt::format(" ({} times)", group.size()) : "");
         field("cause", finding.cause ? name_of(*finding.cause) + ": " + finding.summary : finding.summary);
         if (finding.cause) field("inside", join(finding.cause->inside, " > "));
         if (finding.cause) field("source", finding.cause->source);
         if (finding.chain.size() > (finding.cause ? 1 : 0)) field("chain", chain_text(finding.chain));
-        field("TensorRT", finding.is_silent && finding.tensorrt_message.empty() ? "builds it without a word, and computes something else" : finding.tensorrt_message);
+        field("TensorRT", finding.is_silent && finding.tensorrt_message.empty()
+                              ? "builds it without a word, and computes something else"
+                              : finding.tensorrt_message);
         std::vector<std::string> others;
         for (size_t i = 1; i < group.size(); ++i) others.push_back(place_of(report_.findings[group[i]]));
         field("also", listed(others));
 
         const char* label = report_.command == Report::Command::Check ? "repair" : "repaired";
-        if (finding.status == Finding::Status::Repaired) field(label, finding.outcome + (finding.relies_on_profile ? " (within the profile)" : ""));
+        if (finding.status == Finding::Status::Repaired)
+            field(label, finding.outcome + (finding.relies_on_profile ? " (within the profile)" : ""));
         if (finding.status == Finding::Status::GoneWithAnotherRepair) field(label, "goes away with another repair");
         if (finding.status != Finding::Status::Open) return;
         if (finding.severity == Severity::Error || !finding.outcome.empty()) {
@@ -107,33 +114,43 @@ private:
         const bool is_planned = report_.command == Report::Command::Check;
         gap();
         for (const InterfaceChange& change : report_.interface_changes) {
-            const bool same_bits = is_unsigned(change.from) && is_integer(change.to) && bits_of(change.from) == bits_of(change.to);
-            line("The {} '{}' {} from {} to {}{}.", change.is_input ? "input" : "output", change.name, is_planned ? "would change" : "changes",
-                 trtmend::name_of(change.from), trtmend::name_of(change.to), same_bits ? ", with the same bits" : "");
+            const bool same_bits =
+                is_unsigned(change.from) && is_integer(change.to) && bits_of(change.from) == bits_of(change.to);
+            line("The {} '{}' {} from {} to {}{}.", change.is_input ? "input" : "output", change.name,
+                 is_planned ? "would change" : "changes", trtmend::name_of(change.from), trtmend::name_of(change.to),
+                 same_bits ? ", with the same bits" : "");
         }
-        if (report_.is_guarded) line("A repair holds only within the profile, so outside it the model {} with an error.", is_planned ? "would stop" : "stops");
+        if (report_.is_guarded)
+            line("A repair holds only within the profile, so outside it the model {} with an error.",
+                 is_planned ? "would stop" : "stops");
     }
 
     void add_check_advice() {
         const size_t open = count(&Finding::is_open_error);
         gap();
         if (open > 0) line("{} cannot be repaired.", counted(open, "error"));
-        if (report_.repair_count > 0) line("'trtmend fix' or 'trtmend build' repairs {}.", open > 0 ? "the rest" : "all errors");
-        if (report_.target && !report_.target->target.is_measured()) line("This rests on TensorRT's published sources and documents; its builder has the last word.");
+        if (report_.repair_count > 0)
+            line("'trtmend fix' or 'trtmend build' repairs {}.", open > 0 ? "the rest" : "all errors");
+        if (report_.target && !report_.target->target.is_measured())
+            line("This rests on TensorRT's published sources and documents; its builder has the last word.");
     }
 
     void add_verification() {
         if (!report_.verification) {
-            if (report_.repair_count > 0 && !report_.other_model.empty()) line("NOT VERIFIED: --no-verify skipped the comparison with the original.");
+            if (report_.repair_count > 0 && !report_.other_model.empty())
+                line("NOT VERIFIED: --no-verify skipped the comparison with the original.");
             return;
         }
         const VerificationReport& checked = *report_.verification;
         const Verification& result = checked.result;
         if (result.verdict == Verification::Verdict::CouldNotVerify) {
             line("COULD NOT VERIFY: {}", result.detail);
-            line("Give real inputs with --inputs or sizes with --shapes{}.", report_.target ? ", or take the risk with --no-verify" : "");
+            line("Give real inputs with --inputs or sizes with --shapes{}.",
+                 report_.target ? ", or take the risk with --no-verify" : "");
         } else if (result.verdict == Verification::Verdict::Different) {
-            line("MISMATCH: {} differs from {}: {}", report_.target ? "the repaired model" : report_.other_model.string(), report_.model.string(), result.detail);
+            line("MISMATCH: {} differs from {}: {}",
+                 report_.target ? "the repaired model" : report_.other_model.string(), report_.model.string(),
+                 result.detail);
             field("at fault", checked.culprit);
             field("input", checked.saved_input.string());
         } else {
@@ -151,8 +168,11 @@ private:
         if (result.ran_out_of_time) line("The time budget ended the verification early; --verify-seconds raises it.");
         if (!result.untaken_branches.empty()) line("No input took {}.", listed(result.untaken_branches));
         std::vector<std::string> unexercised;
-        for (const size_t index : checked.unexercised) unexercised.push_back(fmt::format("{} at {}", report_.findings[index].rule->code, place_of(report_.findings[index])));
-        if (!unexercised.empty()) line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", listed(unexercised));
+        for (const size_t index : checked.unexercised)
+            unexercised.push_back(
+                fmt::format("{} at {}", report_.findings[index].rule->code, place_of(report_.findings[index])));
+        if (!unexercised.empty())
+            line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", listed(unexercised));
     }
 
     void add_files() {
@@ -160,10 +180,15 @@ private:
         const bool is_built = report_.engine && report_.engine->failure.empty();
         gap();
         if (report_.repair_count == 0 && open == 0) line("No repair was needed.");
-        if (!report_.other_model.empty()) line("{} {}", report_.repair_count > 0 ? "Repaired model:" : "Unchanged model:", report_.other_model.string());
-        if (open > 0 && is_built) line("The builder took the model in spite of {} that could not be repaired.", counted(open, "predicted error"));
+        const char* repaired = open > 0 && !is_built ? "PARTLY repaired" : "Repaired";
+        if (!report_.other_model.empty())
+            line("{} model: {}", report_.repair_count > 0 ? repaired : "Unchanged", report_.other_model.string());
+        if (open > 0 && is_built)
+            line("The builder took the model in spite of {} that could not be repaired.",
+                 counted(open, "predicted error"));
         if (open > 0 && !is_built) line("{} could not be repaired.", counted(open, "error"));
-        if (report_.other_model.empty() && !report_.engine) line("No {} was written.", report_.command == Report::Command::Build ? "model or engine" : "model");
+        if (report_.other_model.empty() && !report_.engine)
+            line("No {} was written.", report_.command == Report::Command::Build ? "model or engine" : "model");
     }
 
     void add_engine(const EngineReport& engine) {
@@ -172,7 +197,8 @@ private:
             line("The whole log is in {}.", engine.log.string());
             return;
         }
-        line("Engine: {} (built by {} in {:.1f} s, not run; log in {})", engine.path.string(), engine.builder.name(), engine.time.count(), engine.log.string());
+        line("Engine: {} (built by {} in {:.1f} s, not run; log in {})", engine.path.string(), engine.builder.name(),
+             engine.time.count(), engine.log.string());
         line("It loads in {}.", runtime_for(engine.builder));
     }
 
@@ -187,9 +213,11 @@ private:
     void add_guessed_shapes(const WorkingProfile& working) {
         if (working.basis == WorkingProfile::Basis::Typed) return;
         gap();
-        line("Sizes that you did not give are {}; no repair relies on them:", working.basis == WorkingProfile::Basis::Samples ? "those of --inputs" : "the smallest that work");
+        line("Sizes that you did not give are {}; no repair relies on them:",
+             working.basis == WorkingProfile::Basis::Samples ? "those of --inputs" : "the smallest that work");
         for (const auto& [name, range] : working.profile) {
-            line("  {}: {}{}{}", name, join(range.min, "x"), range.min == range.max ? "" : " to " + join(range.max, "x"), range.holds_values ? " (values)" : "");
+            line("  {}: {}{}{}", name, join(range.min, "x"),
+                 range.min == range.max ? "" : " to " + join(range.max, "x"), range.holds_values ? " (values)" : "");
         }
         line("For a wider range, adjust and add:");
         line("  {}", shell_words(shape_flags(working.wider)));

@@ -10,7 +10,8 @@ namespace trtmend {
 Refusal flatten_to_where(Node& if_node, const Analysis& facts) {
     for (const Graph* branch : if_node.subgraphs()) {
         for (const Node* node : all_nodes(*branch)) {
-            if (facts.validity(*node) != Validity::Safe) return describe(*node) + " might fail if it ran when its branch is not taken";
+            if (facts.validity(*node) != Validity::Safe)
+                return describe(*node) + " might fail if it ran when its branch is not taken";
         }
     }
     std::vector<DataType> types;
@@ -27,7 +28,8 @@ Refusal flatten_to_where(Node& if_node, const Analysis& facts) {
     Value* condition = facts[if_node.input(0)].rank() == 0 ? if_node.input(0) : e.to_scalar(if_node.input(0));
     Values chosen;
     for (size_t i = 0; i < types.size(); ++i) {
-        chosen.push_back(types[i] == DataType::Bool ? e.choose_bool(condition, if_true[i], if_false[i]) : e.where(condition, if_true[i], if_false[i]));
+        chosen.push_back(types[i] == DataType::Bool ? e.choose_bool(condition, if_true[i], if_false[i])
+                                                    : e.where(condition, if_true[i], if_false[i]));
     }
     replace_node(if_node, chosen);
     return std::nullopt;

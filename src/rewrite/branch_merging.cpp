@@ -1,7 +1,9 @@
-// PyTorch exports `x.squeeze(0)` as `If(N == 1) {Squeeze(x)} {x}`. Once the consumers are inside, both branches often do
-// the same arithmetic on the same elements, and differ only in axes of length one. Then the general branch serves alone.
+// PyTorch exports `x.squeeze(0)` as `If(N == 1) {Squeeze(x)} {x}`. Once the consumers are inside, both branches often
+// do the same arithmetic on the same elements, and differ only in axes of length one. Then the general branch serves
+// alone.
 //
-// The proof numbers values: two get the same number if they hold the same elements in the same order, whatever their shapes.
+// The main proof numbers values: two get the same number if they hold the same elements in the same order, whatever
+// their shapes.
 
 #include <algorithm>
 #include <map>
@@ -11,17 +13,24 @@
 #include "ir/walk.h"
 #include "rewrite/branches.h"
 #include "rewrite/edit.h"
+#include "rewrite/fold.h"
 
 namespace trtmend {
 namespace {
 
-bool is_view(const Node& node) { return is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}); }
+bool is_view(const Node& node) {
+    return is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"});
+}
 
 bool is_pointwise(const Node& node) {
-    return is_one_of(node.op, {"Abs", "Add", "And", "Cast", "Ceil", "Clip", "Cos", "Div", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu",
-                               "Greater", "GreaterOrEqual", "HardSigmoid", "HardSwish", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max",
-                               "Min", "Mish", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid",
-                               "Sign", "Sin", "Softplus", "Sqrt", "Sub", "Sum", "Tanh", "Where", "Xor"});
+    return is_one_of(
+        node.op,
+        {"Abs",         "Add",       "And",       "Cast",    "Ceil",        "Clip", "Cos",      "Div",
+         "Elu",         "Equal",     "Erf",       "Exp",     "Floor",       "Gelu", "Greater",  "GreaterOrEqual",
+         "HardSigmoid", "HardSwish", "LeakyRelu", "Less",    "LessOrEqual", "Log",  "Max",      "Min",
+         "Mish",        "Mod",       "Mul",       "Neg",     "Not",         "Or",   "Pow",      "Reciprocal",
+         "Relu",        "Round",     "Selu",      "Sigmoid", "Sign",        "Sin",  "Softplus", "Sqrt",
+         "Sub",         "Sum",       "Tanh",      "Where",   "Xor"});
 }
 
 class Numbering {
@@ -61,8 +70,10 @@ private:
 
     std::optional<size_t> number_of_contents(const Value& value) {
         const Facts& facts = facts_[&value];
-        if (const auto integers = facts.integers()) return intern({name_of(facts.type), {}, {pinned_.apply(*integers)}});
-        if (const auto tensor = facts.constant()) return intern({name_of(facts.type) + ":" + std::string(tensor->bytes.view)});
+        if (const auto integers = facts.integers())
+            return intern({name_of(facts.type), {}, {pinned_.apply(*integers)}});
+        if (const auto tensor = facts.constant())
+            return intern({name_of(facts.type) + ":" + std::string(tensor->bytes.view)});
         return std::nullopt;
     }
 
@@ -107,6 +118,33 @@ private:
     std::map<const Value*, size_t> numbers_;
 };
 
+bool agree_by_numbering(const Node& if_node, const Analysis& facts, const PinnedBranch& pinned) {
+    Numbering numbering(facts, pinned);
+    for (const Graph* branch : if_node.subgraphs()) numbering.number_branch(*branch);
+    return std::ranges::equal(if_node.branch(true).outputs, if_node.branch(false).outputs,
+                              [&](const Value* a, const Value* b) {
+                                  return numbering.shape_of(a) && numbering.shape_of(a) == numbering.shape_of(b) &&
+                                         numbering.number_of(a) == numbering.number_of(b);
+                              });
+}
+
+/// `if boxes.numel() == 0: return empty`. Where the condition leaves every captured tensor empty or constant, the
+/// branches have only one possible input, so running both on it is a proof.
+bool agree_on_empty_inputs(const Node& if_node, const Analysis& facts, const PinnedBranch& pinned) {
+    KnownTensors known;
+    for (const Value* value : values_read_by(if_node)) {
+        const auto& shape = facts[value].shape;
+        const auto dims = shape ? constants_of(pinned.apply(*shape)) : std::nullopt;
+        if (dims && element_count(*dims) == 0) known[value] = {facts[value].type, *dims};
+    }
+    return std::ranges::equal(if_node.branch(true).outputs, if_node.branch(false).outputs,
+                              [&](const Value* a, const Value* b) {
+                                  const auto x = fold(*a, facts, known);
+                                  const auto y = fold(*b, facts, known);
+                                  return x && y && x->dims == y->dims && x->bytes.view == y->bytes.view;
+                              });
+}
+
 }  // namespace
 
 std::optional<PinnedBranch> PinnedBranch::of(const Node& if_node, const Analysis& facts) {
@@ -123,29 +161,23 @@ std::optional<PinnedBranch> PinnedBranch::of(const Node& if_node, const Analysis
     if (!pins_when_true && tested.bounds().lo != -1) return std::nullopt;
     if (tested.terms().size() != 1) return std::nullopt;
     const Term& term = tested.terms()[0];
-    if (term.factors.size() != 1 || (term.coefficient != 1 && term.coefficient != -1)) return std::nullopt;
-    return PinnedBranch{pins_when_true != is_negated, *term.factors[0], ((pins_when_true ? 0 : -1) - tested.offset()) * term.coefficient};
+    const int64_t multiple = (pins_when_true ? 0 : -1) - tested.offset();
+    if (term.factors.size() != 1 || multiple % term.coefficient != 0) return std::nullopt;
+    return PinnedBranch{pins_when_true != is_negated, *term.factors[0], multiple / term.coefficient};
 }
 
 Shape PinnedBranch::apply(Shape exprs) const {
-    for (Expr& expr : exprs) expr = expr.substitute([this](const Atom& other) { return other == atom ? std::optional<Expr>(value) : std::nullopt; });
+    for (Expr& expr : exprs)
+        expr = expr.substitute(
+            [this](const Atom& other) { return other == atom ? std::optional<Expr>(value) : std::nullopt; });
     return exprs;
 }
 
 Refusal merge_equivalent_branches(Node& if_node, const Analysis& facts) {
     const auto pinned = PinnedBranch::of(if_node, facts);
     if (!pinned) return "its condition fixes no size";
-    const Graph& special = if_node.branch(pinned->condition);
-    const Graph& general = if_node.branch(!pinned->condition);
-    Numbering numbering(facts, *pinned);
-    numbering.number_branch(special);
-    numbering.number_branch(general);
-    for (size_t i = 0; i < special.outputs.size(); ++i) {
-        const auto shape = numbering.shape_of(special.outputs[i]);
-        if (!shape || shape != numbering.shape_of(general.outputs[i]) ||
-            numbering.number_of(special.outputs[i]) != numbering.number_of(general.outputs[i])) {
-            return "its branches compute different things";
-        }
+    if (!agree_by_numbering(if_node, facts, *pinned) && !agree_on_empty_inputs(if_node, facts, *pinned)) {
+        return "its branches compute different things";
     }
     inline_branch(if_node, !pinned->condition);
     return std::nullopt;

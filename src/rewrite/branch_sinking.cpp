@@ -25,10 +25,16 @@ using NodeSet = std::unordered_set<const Node*>;
 class RegionFinder {
 public:
     RegionFinder(Node& if_node, const Analysis& facts, const ShapesAgree& agree)
-        : if_(if_node), agree_(agree), then_(assuming_branch(if_node, true, facts)), else_(assuming_branch(if_node, false, facts)),
-          pinned_(PinnedBranch::of(if_node, facts)), downstream_{&if_node} {
+        : if_(if_node),
+          agree_(agree),
+          then_(assuming_branch(if_node, true, facts)),
+          else_(assuming_branch(if_node, false, facts)),
+          pinned_(PinnedBranch::of(if_node, facts)),
+          downstream_{&if_node} {
         for (Node* node = if_node.next(); node != nullptr; node = node->next()) {
-            if (std::ranges::none_of(values_read_by(*node), [&](const Value* value) { return downstream_.contains(value->producer); })) continue;
+            if (std::ranges::none_of(values_read_by(*node),
+                                     [&](const Value* value) { return downstream_.contains(value->producer); }))
+                continue;
             downstream_.insert(node);
             in_order_.push_back(node);
         }
@@ -41,7 +47,9 @@ public:
         std::vector<Node*> nodes;
         for (Node* node : in_order_ | std::views::reverse) {
             const Values read = values_read_by(*node);
-            if (!needed.contains(node) && std::ranges::none_of(read, differs) && std::ranges::none_of(node->outputs(), differs)) continue;
+            if (!needed.contains(node) && std::ranges::none_of(read, differs) &&
+                std::ranges::none_of(node->outputs(), differs))
+                continue;
             nodes.push_back(node);
             for (const Value* value : read) needed.insert(value->producer);
         }
@@ -60,7 +68,9 @@ public:
     }
 
     std::string shapes_of(const Value* value) const {
-        const auto text = [&](const Analysis& side) { return side[value].shape ? shape_text(side[value].shape.value()) : "unknown"; };
+        const auto text = [&](const Analysis& side) {
+            return side[value].shape ? shape_text(side[value].shape.value()) : "unknown";
+        };
         return text(then_) + " or " + text(else_);
     }
     DataType type_of(const Value* value) const { return then_[value].type; }
@@ -97,7 +107,8 @@ Values values_leaving(Node& if_node, const std::vector<Node*>& region) {
     return leaving;
 }
 
-void extend_branch(Node& if_node, Graph& branch, const std::vector<Node*>& region, const Values& leaving, const RegionFinder& finder) {
+void extend_branch(Node& if_node, Graph& branch, const std::vector<Node*>& region, const Values& leaving,
+                   const RegionFinder& finder) {
     Cloner cloner;
     for (size_t i = 0; i < branch.outputs.size(); ++i) {
         if (if_node.output(i) != nullptr) cloner.values[if_node.output(i)] = branch.outputs[i];
@@ -125,7 +136,8 @@ Refusal sink_consumers(Node& if_node, const Analysis& facts, const ShapesAgree& 
     const Values leaving = values_leaving(if_node, region);
     for (const Value* value : leaving) {
         if (!finder.agrees(value)) {
-            return fmt::format("the shapes never meet again: the output '{}' is {}", value->name, finder.shapes_of(value));
+            return fmt::format("the shapes never meet again: the output '{}' is {}", value->name,
+                               finder.shapes_of(value));
         }
     }
     if (region.empty()) return "its consumers have no part in the difference";
@@ -135,7 +147,8 @@ Refusal sink_consumers(Node& if_node, const Analysis& facts, const ShapesAgree& 
         for (const Graph* inner : node->subgraphs()) cost += all_nodes(*inner).size();
     }
     if (cost > std::min(budget, largest_region)) {
-        return fmt::format("the shapes meet again only after {} nodes, and at most {} may be copied", cost, std::min(budget, largest_region));
+        return fmt::format("the shapes meet again only after {} nodes, and at most {} may be copied", cost,
+                           std::min(budget, largest_region));
     }
     budget -= cost;
 

@@ -27,8 +27,8 @@ Analysis assuming_branch(const Node& if_node, bool condition, const Analysis& fa
 /// Whether an If may return these two shapes.
 using ShapesAgree = std::function<bool(const Shape&, const Shape&)>;
 
-/// Copies the If's consumers into both branches, as far as it takes for everything that leaves the If to agree in shape.
-/// `budget` counts the nodes that may be added.
+/// Copies the If's consumers into both branches, as far as it takes for everything that leaves the If to agree in
+/// shape. `budget` counts the nodes that may be added.
 Refusal sink_consumers(Node& if_node, const Analysis& facts, const ShapesAgree& agree, size_t& budget);
 
 /// Keeps only the general branch, if it provably computes what the pinned one does whenever that one is taken.

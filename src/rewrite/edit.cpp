@@ -18,7 +18,9 @@ bool is_used(const Value* value) { return value != nullptr && (!value->uses.empt
 
 void collect_unused(const Graph& graph, bool is_needed, std::unordered_set<const Node*>& unused) {
     const auto is_read = [&](const Value* value) {
-        return value != nullptr && (value->is_output() || std::ranges::any_of(value->uses, [&](const Use& use) { return !unused.contains(use.node); }));
+        return value != nullptr && (value->is_output() || std::ranges::any_of(value->uses, [&](const Use& use) {
+                                        return !unused.contains(use.node);
+                                    }));
     };
     for (const Node* node : graph.nodes | std::views::reverse) {
         const bool is_node_needed = is_needed && std::ranges::any_of(node->outputs(), is_read);
@@ -83,7 +85,8 @@ Values hoist_branch(Node& if_node, bool condition) {
     Emitter e(if_node);
     // As Constant nodes, since before IR version 4 an initializer would have to be an input as well.
     for (Value* value : std::exchange(branch.initializers, {})) {
-        e.node("Constant", {}, {{"value", std::exchange(value->initializer, std::nullopt).value()}}, 0).set_output(0, value);
+        e.node("Constant", {}, {{"value", std::exchange(value->initializer, std::nullopt).value()}}, 0)
+            .set_output(0, value);
     }
     while (!branch.nodes.empty()) if_node.graph->adopt(*branch.nodes.front(), &if_node);
     return std::exchange(branch.outputs, {});
@@ -117,7 +120,8 @@ Graph& Cloner::clone_graph(const Graph& original, Node& owner) {
     copy.name = original.name;
     copy.home = original.home;
     for (const Value* value : original.initializers) copy.initializers.push_back(clone_value(*value, copy));
-    for (Value* value : original.inputs) copy.inputs.push_back(value->initializer ? (*this)[value] : clone_value(*value, copy));
+    for (Value* value : original.inputs)
+        copy.inputs.push_back(value->initializer ? (*this)[value] : clone_value(*value, copy));
     for (const Node* node : original.nodes) clone(*node, copy);
     for (Value* value : original.outputs) copy.outputs.push_back((*this)[value]);
     return copy;

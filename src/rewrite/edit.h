@@ -31,7 +31,8 @@ private:
 /// The nodes on which no output depends.
 std::unordered_set<const Node*> unused_nodes(const Model& model);
 
-/// Between rounds of repair: removes what is unused and the copies that Emitter::replace() left, and makes names unique.
+/// Between rounds of repair: removes what is unused and the copies that Emitter::replace() left, and makes names
+/// unique.
 void tidy(Model& model);
 /// After the last repair: makes names unique, and drops the declared inner shapes, which may no longer hold.
 void finish_editing(Model& model);

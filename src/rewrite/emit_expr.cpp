@@ -8,8 +8,10 @@ namespace trtmend {
 
 Value* Emitter::condition(const Expr& truth) {
     const Atom* atom = truth.as_atom();
-    if (atom != nullptr && atom->kind == Atom::Kind::IsZero) return op("Equal", {compute(atom->operands[0]), ints({0})});
-    if (atom != nullptr && atom->kind == Atom::Kind::IsNonNegative) return op("Greater", {compute(atom->operands[0]), ints({-1})});
+    if (atom != nullptr && atom->kind == Atom::Kind::IsZero)
+        return op("Equal", {compute(atom->operands[0]), ints({0})});
+    if (atom != nullptr && atom->kind == Atom::Kind::IsNonNegative)
+        return op("Greater", {compute(atom->operands[0]), ints({-1})});
     return op("Greater", {compute(truth), ints({0})});
 }
 
@@ -28,11 +30,15 @@ Value* Emitter::compute(const Atom& atom) {
             // Div rounds towards zero.
             return where(op("Less", {operand(0), mul(quotient, operand(1))}), sub(quotient, ints({1})), quotient);
         }
-        case Atom::Kind::IsZero: return where(op("Equal", {operand(0), ints({0})}), ints({1}), ints({0}));
-        case Atom::Kind::IsNonNegative: return where(op("Less", {operand(0), ints({0})}), ints({0}), ints({1}));
-        case Atom::Kind::Select: return where(condition(atom.operands[0]), operand(1), operand(2));
+        case Atom::Kind::IsZero:
+            return where(op("Equal", {operand(0), ints({0})}), ints({1}), ints({0}));
+        case Atom::Kind::IsNonNegative:
+            return where(op("Less", {operand(0), ints({0})}), ints({0}), ints({1}));
+        case Atom::Kind::Select:
+            return where(condition(atom.operands[0]), operand(1), operand(2));
         case Atom::Kind::Min:
-        case Atom::Kind::Max: break;
+        case Atom::Kind::Max:
+            break;
     }
     const bool is_min = atom.kind == Atom::Kind::Min;
     Value* best = operand(0);

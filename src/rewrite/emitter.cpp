@@ -11,7 +11,9 @@ Emitter::Emitter(Node& node) : Emitter(*node.graph, &node, &node) {}
 
 Emitter Emitter::after(Node& node) { return {*node.graph, node.next(), &node}; }
 
-Emitter Emitter::at_start(Graph& graph) { return {graph, graph.nodes.empty() ? nullptr : graph.nodes.front(), graph.owner}; }
+Emitter Emitter::at_start(Graph& graph) {
+    return {graph, graph.nodes.empty() ? nullptr : graph.nodes.front(), graph.owner};
+}
 
 Emitter Emitter::at_end(Graph& graph) { return {graph, nullptr, graph.owner}; }
 
@@ -26,7 +28,8 @@ Node& Emitter::node(const std::string& op, const Values& inputs, Attributes attr
         if (op != "Constant") made.metadata = source_->metadata;
     }
     made.set_inputs(inputs);
-    for (size_t i = 0; i < outputs; ++i) made.set_output(i, &graph_->add_value(fmt::format("{}_output_{}", made.name, i)));
+    for (size_t i = 0; i < outputs; ++i)
+        made.set_output(i, &graph_->add_value(fmt::format("{}_output_{}", made.name, i)));
     return made;
 }
 
@@ -36,7 +39,9 @@ Value* Emitter::op(const std::string& op, const Values& inputs, Attributes attri
 
 Value* Emitter::constant(const Tensor& tensor) { return op("Constant", {}, {{"value", tensor}}); }
 
-Value* Emitter::ints(const Ints& values) { return constant(Tensor::of_integers(DataType::Int64, {std::ssize(values)}, values)); }
+Value* Emitter::ints(const Ints& values) {
+    return constant(Tensor::of_integers(DataType::Int64, {std::ssize(values)}, values));
+}
 
 Value* Emitter::scalar(DataType type, int64_t value) { return constant(Tensor::of_integers(type, {}, {value})); }
 
@@ -59,7 +64,9 @@ Value* Emitter::reduce(const std::string& op_name, Value* x, int64_t axis, bool 
     return op(op_name, {x}, {{"axes", Ints{axis}}, keep});
 }
 
-Value* Emitter::concat(const Values& parts) { return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", int64_t{0}}}); }
+Value* Emitter::concat(const Values& parts) {
+    return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", int64_t{0}}});
+}
 
 Value* Emitter::iota(Value* count) {
     if (opset() >= 11) return op("Range", {scalar(DataType::Int64, 0), to_scalar(count), scalar(DataType::Int64, 1)});

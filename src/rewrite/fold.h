@@ -1,13 +1,16 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "analysis/analysis.h"
 
 namespace trtmend {
 
-/// The tensor that a value always holds, if it follows from constants and known sizes. Declines to compute anything
+using KnownTensors = std::map<const Value*, Tensor>;
+
+/// The tensor that a value holds, if it follows from constants, known sizes and `given`. Declines to compute anything
 /// much larger than what it is computed from.
-std::optional<Tensor> fold(const Value& value, const Analysis& facts);
+std::optional<Tensor> fold(const Value& value, const Analysis& facts, const KnownTensors& given = {});
 
 }  // namespace trtmend

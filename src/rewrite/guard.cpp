@@ -1,6 +1,7 @@
 #include "rewrite/guard.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "rewrite/emitter.h"
 
@@ -24,7 +25,9 @@ std::vector<Expr> violations(const Model& model, const Analysis& unconditional, 
         const InputRange& range = entry->second;
         for (size_t i = 0; i < range.min.size(); ++i) {
             const auto part = range.holds_values ? Symbol::Part::Element : Symbol::Part::Dimension;
-            const Expr size = !range.holds_values && i < shape.size() ? shape[i] : Expr(Symbol{input, part, i, {INT32_MIN, INT32_MAX}});
+            const Expr size = !range.holds_values && i < shape.size()
+                                  ? shape[i]
+                                  : Expr(Symbol{input, part, i, {INT32_MIN, INT32_MAX}});
             amounts.push_back(max(max(size - range.max[i], range.min[i] - size), 0));
         }
     }
@@ -32,29 +35,28 @@ std::vector<Expr> violations(const Model& model, const Analysis& unconditional, 
     return amounts;
 }
 
-/// Best is an output that is dynamic anyway, and whose size TensorRT knows before it runs.
-int unsuitability(const Facts& output) {
-    if (output.is_sequence || output.type == DataType::Undefined) return 4;
-    if (!output.shape || output.shape_origin() == Origin::Data) return 3;
-    if (output.shape->empty()) return 2;
-    return output.static_shape() ? 1 : 0;
+/// Best is an output whose sizes TensorRT knows before it runs and, among those, a small one, since it gets copied.
+std::tuple<bool, bool, int64_t> cost_of_guarding(const Facts& output) {
+    constexpr size_t highest_rank = 8;
+    const bool is_awkward = !output.shape || output.shape->size() >= highest_rank;
+    Interval size{1, 1};
+    for (const Expr& dim : output.shape.value_or(Shape{})) size = size * dim.bounds();
+    return {is_awkward, output.shape_origin() == Origin::Data, size.hi};
 }
 
-Value* reshape_unless_zero(Emitter& e, Value* x, Value* miss, const std::optional<Shape>& shape) {
-    if (!shape || shape->empty()) {
-        Value* sizes = e.concat({e.add(e.ints({1}), miss), e.op("Shape", {x})});
-        // A leading 1 would shift the axes that a 0 copies, so it is there before the Reshape.
-        return e.squeeze(e.op("Reshape", {e.unsqueeze(x, {0}), shape ? e.add(e.ints({1}), miss) : sizes}), {0});
-    }
+/// `Gather(Reshape(x[None], Shape(x[None]) + miss), 0)`. Simpler forms do not survive ONNX Runtime's optimizer: it
+/// turns a computed entry of a Concat into -1, and merges neighbouring Reshapes and Squeezes whose result it believes
+/// to know.
+Value* fail_unless_zero(Emitter& e, Value* x, Value* miss, const std::optional<Shape>& shape) {
     // Every dynamic axis grows, so that an empty output fails too. Static ones stay visible to TensorRT.
-    const bool is_static = constants_of(*shape).has_value();
-    Values sizes;
-    for (size_t axis = 0; axis < shape->size(); ++axis) {
-        const auto fixed = (*shape)[axis].constant();
-        Value* size = fixed ? e.ints({*fixed}) : e.compute(Expr(Symbol{x, Symbol::Part::Dimension, axis, any_length}));
-        sizes.push_back(!fixed || (is_static && axis == 0) ? e.add(size, miss) : size);
-    }
-    return e.op("Reshape", {x, e.concat(sizes)});
+    Values growth{miss};
+    for (const Expr& dim : shape.value_or(Shape{}))
+        growth.push_back(dim.is_constant() && dim != 0 ? e.ints({0}) : miss);
+    Value* batch = e.unsqueeze(x, {0});
+    Node& reshape = e.node("Reshape", {batch, e.add(e.op("Shape", {batch}), e.concat(growth))});
+    // The name is what the user will see in the error.
+    reshape.name = "trtmend_guard/inputs_are_outside_the_profile_of_the_repair";
+    return e.op("Gather", {reshape.output(), e.scalar(DataType::Int64, 0)});
 }
 
 }  // namespace
@@ -63,19 +65,19 @@ bool add_guard(Model& model, const Assumptions& assumptions) {
     const Analysis unconditional(model);
     const std::vector<Expr> amounts = violations(model, unconditional, assumptions);
     if (amounts.empty()) return true;
-    const auto rank = [&](const Value* output) { return output->producer != nullptr ? unsuitability(unconditional[output]) : 4; };
-    Value& output = *std::ranges::min(model.graph.outputs, {}, rank);
-    if (rank(&output) == 4) return false;
+    Values candidates = model.graph.outputs;
+    std::erase_if(candidates, [&](const Value* output) {
+        return output->producer == nullptr || unconditional[output].is_sequence;
+    });
+    if (candidates.empty()) return false;
+    Value& output =
+        *std::ranges::min(candidates, {}, [&](const Value* one) { return cost_of_guarding(unconditional[one]); });
 
     Value* computed = Emitter::intercept(output);
     Emitter e = Emitter::at_end(model.graph);
     Value* miss = e.compute(amounts[0]);
     for (size_t i = 1; i < amounts.size(); ++i) miss = e.add(miss, e.compute(amounts[i]));
-    Value* guarded = reshape_unless_zero(e, computed, miss, unconditional[&output].shape);
-    // The name is what the user will see in the error.
-    Node* reshape = guarded->producer->is("Reshape") ? guarded->producer : guarded->producer->input(0)->producer;
-    reshape->name = "trtmend_guard/inputs_are_outside_the_profile_of_the_repair";
-    e.replace(output, guarded);
+    e.replace(output, fail_unless_zero(e, computed, miss, unconditional[&output].shape));
     return true;
 }
 

@@ -37,7 +37,8 @@ Web Web::around(Value& seed, const Analysis& facts) {
             if (!seen_nodes.insert(node).second) continue;
             web.nodes.push_back(node);
             for (Value* value : values_joined_by(*node)) {
-                if (value != nullptr && facts[value].type == web.type && seen_values.insert(value).second) web.values.push_back(value);
+                if (value != nullptr && facts[value].type == web.type && seen_values.insert(value).second)
+                    web.values.push_back(value);
             }
         }
     }
@@ -46,7 +47,9 @@ Web Web::around(Value& seed, const Analysis& facts) {
     return web;
 }
 
-bool Web::contains(const Value* value) const { return value != nullptr && std::ranges::binary_search(values, value->id, {}, &Value::id); }
+bool Web::contains(const Value* value) const {
+    return value != nullptr && std::ranges::binary_search(values, value->id, {}, &Value::id);
+}
 
 std::vector<Web> webs_of(const Model& model, const Analysis& facts, DataType type) {
     std::vector<Web> webs;
@@ -67,8 +70,10 @@ void change_storage(const Web& web, DataType carrier) {
         if (value->declared.type == web.type) value->declared.set(carrier, value->declared.shape);
     }
     for (Node* node : web.nodes) {
-        if (const auto* tensor = node->find<Tensor>("value"); tensor != nullptr && tensor->type == web.type) node->set("value", tensor->cast(carrier));
-        if (node->integer("dtype", 0) == static_cast<int64_t>(web.type)) node->set("dtype", static_cast<int64_t>(carrier));
+        if (const auto* tensor = node->find<Tensor>("value"); tensor != nullptr && tensor->type == web.type)
+            node->set("value", tensor->cast(carrier));
+        if (node->integer("dtype", 0) == static_cast<int64_t>(web.type))
+            node->set("dtype", static_cast<int64_t>(carrier));
     }
 }
 
@@ -87,15 +92,17 @@ void compute_in_float(Node& node, const std::vector<size_t>& operands, DataType 
     Emitter before(node);
     for (const size_t index : operands) {
         Value* x = node.input(index);
-        node.set_input(index, is_bool ? before.where(x, before.scalar(DataType::Float, 1), before.scalar(DataType::Float, 0))
-                                      : before.cast(x, DataType::Float));
+        node.set_input(index,
+                       is_bool ? before.where(x, before.scalar(DataType::Float, 1), before.scalar(DataType::Float, 0))
+                               : before.cast(x, DataType::Float));
     }
     Emitter after = Emitter::after(node);
     for (size_t i = 0; i < (node.is("Split") ? node.outputs().size() : 1); ++i) {
         Value* output = node.output(i);
         if (output == nullptr) continue;
         Value* result = Emitter::detach_output(node, i);
-        after.replace(*output, is_bool ? after.op("Greater", {result, after.scalar(DataType::Float, 0)}) : after.cast(result, type));
+        after.replace(*output, is_bool ? after.op("Greater", {result, after.scalar(DataType::Float, 0)})
+                                       : after.cast(result, type));
     }
 }
 

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.h"
 #include "ir/walk.h"
@@ -30,35 +31,68 @@ enum class Treatment {
 Treatment treatment_of(const Node& node) {
     const std::string& op = node.op;
     if (!node.domain.empty()) return Treatment::Unknown;
-    if (op.starts_with("Scatter")) return node.text("reduction", "none") == "none" ? Treatment::Moves : Treatment::Unknown;
-    if (op == "Resize") return node.text("mode", "nearest") == "nearest" ? Treatment::OrdersAsFloat : Treatment::Unknown;
+    if (op.starts_with("Scatter"))
+        return node.text("reduction", "none") == "none" ? Treatment::Moves : Treatment::Unknown;
+    if (op == "Resize")
+        return node.text("mode", "nearest") == "nearest" ? Treatment::OrdersAsFloat : Treatment::Unknown;
     if (op == "Cast") return Treatment::Converts;
-    if (is_one_of(op, {"Compress", "Concat", "Constant", "ConstantOfShape", "Equal", "Expand", "Flatten", "Gather", "GatherElements",
-                       "GatherND", "Identity", "If", "Loop", "NonZero", "Pad", "Reshape", "ReverseSequence", "Scan", "Shape", "Size",
-                       "Slice", "Split", "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where"})) {
+    if (is_one_of(op, {"Compress",
+                       "Concat",
+                       "Constant",
+                       "ConstantOfShape",
+                       "Equal",
+                       "Expand",
+                       "Flatten",
+                       "Gather",
+                       "GatherElements",
+                       "GatherND",
+                       "Identity",
+                       "If",
+                       "Loop",
+                       "NonZero",
+                       "Pad",
+                       "Reshape",
+                       "ReverseSequence",
+                       "Scan",
+                       "Shape",
+                       "Size",
+                       "Slice",
+                       "Split",
+                       "Squeeze",
+                       "Tile",
+                       "Transpose",
+                       "Trilu",
+                       "Unsqueeze",
+                       "Where"})) {
         return Treatment::Moves;
     }
-    if (is_one_of(op, {"ArgMax", "ArgMin", "Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "ReduceMax",
-                       "ReduceMin", "Relu", "Sign", "TopK"})) {
+    if (is_one_of(op, {"ArgMax", "ArgMin", "Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min",
+                       "ReduceMax", "ReduceMin", "Relu", "Sign", "TopK"})) {
         return Treatment::Orders;
     }
     if (is_one_of(op, {"MaxPool", "DepthToSpace", "SpaceToDepth"})) return Treatment::OrdersAsFloat;
     if (is_one_of(op, {"Div", "Mod", "Abs", "Range"})) return Treatment::Divides;
-    if (is_one_of(op, {"Add", "Sub", "Mul", "Neg", "CumSum", "MatMul", "ReduceSum", "ReduceProd"})) return Treatment::Overflows;
+    if (is_one_of(op, {"Add", "Sub", "Mul", "Neg", "CumSum", "MatMul", "ReduceSum", "ReduceProd"}))
+        return Treatment::Overflows;
     return Treatment::Unknown;
 }
 
 class Widener {
 public:
     Widener(Web web, const Analysis& facts, const WideningOptions& options)
-        : web_(std::move(web)), facts_(facts), options_(options), carrier_(carrier_for(web_, options)),
+        : web_(std::move(web)),
+          facts_(facts),
+          options_(options),
+          carrier_(carrier_for(web_, options)),
           integer_(carrier_ == DataType::Float ? DataType::Int32 : carrier_) {}
 
     Refusal obstacle() const {
         for (const Node* node : web_.nodes) {
-            if (treatment_of(*node) == Treatment::Unknown) return fmt::format("{} has no exact form in {}", describe(*node), name_of(carrier_));
+            if (treatment_of(*node) == Treatment::Unknown)
+                return fmt::format("{} has no exact form in {}", describe(*node), name_of(carrier_));
             if (!is_exact(*node)) {
-                return fmt::format("at {} the values are not known to fit {}", describe(*node), name_of(options_.has_int64 ? carrier_ : DataType::Int32));
+                return fmt::format("at {} the values are not known to fit {}", describe(*node),
+                                   name_of(options_.has_int64 ? carrier_ : DataType::Int32));
             }
         }
         return std::nullopt;
@@ -82,22 +116,29 @@ private:
         // 2^63 - 1 rounds up to 2^63 as a double, so the top end is not trusted.
         return facts_[value].range.within(Range::of(type)) && facts_[value].range.hi < 0x1p63;
     }
-    bool is_true_value(const Value* value) const { return !holds_bits_only() || fits(value, options_.has_int64 ? carrier_ : DataType::Int32); }
+    bool is_true_value(const Value* value) const {
+        return !holds_bits_only() || fits(value, options_.has_int64 ? carrier_ : DataType::Int32);
+    }
     bool may_have_wrapped(const Value* value) const { return Range::of(web_.type).within(facts_[value].range); }
 
     bool is_exact(const Node& node) const {
-        const bool reads_true_values = std::ranges::all_of(node.inputs(), [&](const Value* x) { return !web_.contains(x) || is_true_value(x); });
+        const bool reads_true_values =
+            std::ranges::all_of(node.inputs(), [&](const Value* x) { return !web_.contains(x) || is_true_value(x); });
         const DataType from = facts_[node.input(0)].type;
         const DataType to = facts_[node.output()].type;
         switch (treatment_of(node)) {
-            case Treatment::Moves: return true;
-            case Treatment::OrdersAsFloat: return facts_[node.input(0)].range.within(exact_integers(DataType::Float));
-            case Treatment::Overflows: return options_.has_int64 || carrier_ != DataType::Int64 || is_true_value(node.output());
+            case Treatment::Moves:
+                return true;
+            case Treatment::OrdersAsFloat:
+                return facts_[node.input(0)].range.within(exact_integers(DataType::Float));
+            case Treatment::Overflows:
+                return options_.has_int64 || carrier_ != DataType::Int64 || is_true_value(node.output());
             case Treatment::Converts:
                 if (!is_numeric(from) || !is_numeric(to)) return false;
                 if (to == web_.type) return !is_float(from) || is_true_value(node.input(0));
                 return reads_true_values || is_float(to) || bits_of(to) <= bits_of(web_.type);
-            default: return reads_true_values;
+            default:
+                return reads_true_values;
         }
     }
 
@@ -108,6 +149,13 @@ private:
             web_.contains(output) ? cast_in(node) : cast_out(node);
         } else if (treatment == Treatment::OrdersAsFloat && carrier_ != DataType::Float) {
             compute_in_float(node, {0}, carrier_);
+        } else if (carrier_ == DataType::Int64 && (node.is("Min") || node.is("Max"))) {
+            // ONNX Runtime 1.24 gets these wrong for an int64 from 2^31 to 2^32.
+            Emitter e(node);
+            Value* best = node.input(0);
+            for (Value* x : node.inputs() | std::views::drop(1))
+                best = e.where(e.op(node.is("Min") ? "Less" : "Greater", {x, best}), x, best);
+            replace_node(node, {best});
         } else if (treatment == Treatment::Overflows || (treatment == Treatment::Divides && !is_unsigned(web_.type))) {
             if (holds_bits_only() || !may_have_wrapped(output)) return;
             Emitter e = Emitter::after(node);
@@ -134,7 +182,9 @@ private:
         } else if (is_float(to) && !is_true_value(x)) {
             Value* period = e.constant(Tensor::of_reals(DataType::Float, {}, {Range::of(web_.type).hi + 1}));
             Value* as_signed = e.cast(x, DataType::Float);
-            replace_node(cast, {e.cast(e.where(e.op("Less", {x, e.scalar(carrier_, 0)}), e.add(as_signed, period), as_signed), to)});
+            replace_node(
+                cast,
+                {e.cast(e.where(e.op("Less", {x, e.scalar(carrier_, 0)}), e.add(as_signed, period), as_signed), to)});
         } else if (carrier_ == DataType::Float && is_integer(to) && !fits(x, to)) {
             // From float, a value that does not fit is undefined; from an integer it wraps.
             cast.set_input(0, e.cast(x, integer_));
@@ -168,7 +218,9 @@ private:
 
 DataType carrier_for(const Web& web, const WideningOptions& options) {
     if (web.type == DataType::UInt64 || (web.type == DataType::UInt32 && options.has_int64)) return DataType::Int64;
-    const auto computes = [](const Node* node) { return treatment_of(*node) == Treatment::Overflows || treatment_of(*node) == Treatment::Divides; };
+    const auto computes = [](const Node* node) {
+        return treatment_of(*node) == Treatment::Overflows || treatment_of(*node) == Treatment::Divides;
+    };
     // Float suits an image on its way to a network, and holds 8 bits exactly even in half precision.
     return bits_of(web.type) == 8 && std::ranges::none_of(web.nodes, computes) ? DataType::Float : DataType::Int32;
 }

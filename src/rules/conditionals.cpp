@@ -12,7 +12,9 @@ bool is_if(const Fault& fault) { return fault.node != nullptr && fault.node->is(
 
 const char* branch_name(bool condition) { return condition ? "then" : "else"; }
 
-Outcome restructured(std::string what, std::vector<size_t> homes) { return {true, std::move(what), true, std::move(homes)}; }
+Outcome restructured(std::string what, std::vector<size_t> homes) {
+    return {true, std::move(what), true, std::move(homes)};
+}
 
 std::vector<size_t> both_homes(const Node& if_node) { return {if_node.branch(true).home, if_node.branch(false).home}; }
 
@@ -24,7 +26,8 @@ bool differ_somewhere(const Expr& a, const Expr& b) {
     return std::ranges::any_of(std::initializer_list<int64_t>{1, probed_span}, [&](int64_t above_minimum) {
         const auto sample = [&](const Atom& atom) -> std::optional<Expr> {
             if (atom.kind != Atom::Kind::Symbol || !atom.symbol.source->is_model_input()) return std::nullopt;
-            return std::min(std::max<int64_t>(atom.bounds.lo, 0) + above_minimum - (atom.bounds.lo > 0 ? 1 : 0), atom.bounds.hi);
+            return std::min(std::max<int64_t>(atom.bounds.lo, 0) + above_minimum - (atom.bounds.lo > 0 ? 1 : 0),
+                            atom.bounds.hi);
         };
         try {
             return refuted(equal(a.substitute(sample), b.substitute(sample)));
@@ -37,7 +40,8 @@ bool differ_somewhere(const Expr& a, const Expr& b) {
 /// TensorRT-RTX takes shapes that are wholly static, or differ only where they are dynamic.
 bool differ_on_static_axis(const Shape& a, const Shape& b) {
     if (a.size() != b.size() || (constants_of(a) && constants_of(b))) return false;
-    return !std::ranges::equal(a, b, [](const Expr& x, const Expr& y) { return x == y || !x.is_constant() || !y.is_constant(); });
+    return !std::ranges::equal(
+        a, b, [](const Expr& x, const Expr& y) { return x == y || !x.is_constant() || !y.is_constant(); });
 }
 
 /// The nested Ifs that sinking has decided, as with a test of the rank after a squeeze.
@@ -84,7 +88,10 @@ std::optional<Fault> branch_mismatch(const Inspection& in, Node& if_node) {
             broken = static_axes;
         }
         if (broken == nullptr) continue;
-        return Fault{&if_node, fmt::format("its then branch returns {} and its else branch {}", shape_text(parsed_a.value_or(*a)), shape_text(parsed_b.value_or(*b))), broken};
+        return Fault{&if_node,
+                     fmt::format("its then branch returns {} and its else branch {}", shape_text(parsed_a.value_or(*a)),
+                                 shape_text(parsed_b.value_or(*b))),
+                     broken};
     }
     return std::nullopt;
 }
@@ -103,9 +110,12 @@ Outcome inline_only_working_branch(Workshop& shop, const Fault& fault) {
     const auto failure_after = [&](bool condition) -> std::string {
         const Analysis what_if = assuming_branch(if_node, condition, shop.facts);
         const auto fails = [&](const Node* node) { return what_if.validity(*node) == Validity::Fails; };
-        const auto& nodes = what_if.validity(if_node.branch(condition)) == Validity::Fails ? if_node.branch(condition).nodes : if_node.graph->nodes;
+        const auto& nodes = what_if.validity(if_node.branch(condition)) == Validity::Fails
+                                ? if_node.branch(condition).nodes
+                                : if_node.graph->nodes;
         const auto first = std::ranges::find_if(nodes, fails);
-        return first == nodes.end() ? "" : fmt::format("{} cannot run: {}", describe(**first), what_if.failure(**first));
+        return first == nodes.end() ? ""
+                                    : fmt::format("{} cannot run: {}", describe(**first), what_if.failure(**first));
     };
     const std::string after_then = failure_after(true);
     const std::string after_else = failure_after(false);
@@ -113,7 +123,9 @@ Outcome inline_only_working_branch(Workshop& shop, const Fault& fault) {
     const bool kept = after_then.empty();
     const size_t home = if_node.branch(kept).home;
     inline_branch(if_node, kept);
-    return restructured(fmt::format("keeps the {} branch, since with the other {}", branch_name(kept), after_then + after_else), {home});
+    return restructured(
+        fmt::format("keeps the {} branch, since with the other {}", branch_name(kept), after_then + after_else),
+        {home});
 }
 
 Outcome merge_branches(Workshop& shop, const Fault& fault) {
@@ -129,19 +141,26 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
     const Target& target = shop.target;
     const auto homes = both_homes(if_node);
     const auto acceptable = [&](const Shape& a, const Shape& b) {
-        return a.size() == b.size() && (target.limit("if/equal-static-axes") == nullptr || !differ_on_static_axis(a, b));
+        return a.size() == b.size() &&
+               (target.limit("if/equal-static-axes") == nullptr || !differ_on_static_axis(a, b));
     };
-    const bool needs_equal = target.limit("if/constant-condition") != nullptr || target.limit("if/equal-shapes") != nullptr;
+    const bool needs_equal =
+        target.limit("if/constant-condition") != nullptr || target.limit("if/equal-shapes") != nullptr;
     Refusal refusal = sink_consumers(if_node, shop.facts, std::equal_to<>(), shop.budget);
     if (refusal && !needs_equal) refusal = sink_consumers(if_node, shop.facts, acceptable, shop.budget);
     if (refusal) return declined(*refusal);
 
     Analysis facts(shop.model, shop.facts.assumptions());
-    if (inline_decided_ifs_within(if_node, facts)) facts = Analysis(shop.model, shop.facts.assumptions());
+    const bool has_inlined = inline_decided_ifs_within(if_node, facts);
+    if (has_inlined) facts = Analysis(shop.model, shop.facts.assumptions());
     if (!merge_equivalent_branches(if_node, facts)) {
         return restructured("removes the If: its consumers provably compute the same after either branch", homes);
     }
-    return restructured("copies its consumers into both branches, up to where the shapes agree; the switch still works both ways", homes);
+    Outcome outcome = restructured(
+        "copies its consumers into both branches, up to where the shapes agree; the switch still works both ways",
+        homes);
+    outcome.is_always_right = !has_inlined;
+    return outcome;
 }
 
 Outcome select_with_where(Workshop& shop, const Fault& fault) {

@@ -36,7 +36,8 @@ std::vector<Frame> frames_of(const std::string& trace) {
 
 NodeRef refer_to(const Node& node) {
     NodeRef ref{display_name(node), node.op, {}, source_location(node)};
-    for (const Node* owner = node.graph->owner; owner != nullptr; owner = owner->graph->owner) ref.inside.insert(ref.inside.begin(), describe(*owner));
+    for (const Node* owner = node.graph->owner; owner != nullptr; owner = owner->graph->owner)
+        ref.inside.insert(ref.inside.begin(), describe(*owner));
     return ref;
 }
 
@@ -48,7 +49,9 @@ std::string source_location(const Node& node) {
         if (key.ends_with("stack_trace")) trace = value;
     }
     const std::vector<Frame> frames = frames_of(trace);
-    const auto in_framework = [](const Frame& frame) { return contains(replace_all(frame.file, "\\", "/"), "/torch/"); };
+    const auto in_framework = [](const Frame& frame) {
+        return contains(replace_all(frame.file, "\\", "/"), "/torch/");
+    };
     const auto own = std::ranges::find_if_not(frames, in_framework);
     if (frames.empty()) return "";
     const Frame& frame = own != frames.end() ? *own : frames.front();

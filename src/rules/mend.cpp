@@ -23,10 +23,12 @@ struct Knowledge {
     std::shared_ptr<const Analysis> assumed;
     std::shared_ptr<const Analysis> hinted;
 
-    Knowledge(const Model& model, Assumptions assumptions, const std::vector<Node*>& nodes) : unconditional(std::make_shared<Analysis>(model)) {
+    Knowledge(const Model& model, Assumptions assumptions, const std::vector<Node*>& nodes)
+        : unconditional(std::make_shared<Analysis>(model)) {
         const bool assumes_nothing = assumptions.profile.empty() && assumptions.tied_names.empty();
         assumed = assumes_nothing ? unconditional : std::make_shared<Analysis>(model, assumptions);
-        assumptions.trusts_declarations = std::ranges::any_of(nodes, [](const Node* node) { return !libonnx::is_standard(*node); });
+        assumptions.trusts_declarations =
+            std::ranges::any_of(nodes, [](const Node* node) { return !libonnx::is_standard(*node); });
         hinted = assumptions.trusts_declarations ? std::make_shared<Analysis>(model, assumptions) : assumed;
     }
 };
@@ -49,7 +51,8 @@ Outcome drop_untaken_branch(Workshop& shop, const Fault& fault) {
 
 class Mender {
 public:
-    Mender(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules, size_t most_repairs)
+    Mender(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
+           size_t most_repairs)
         : model_(model), target_(target), assumptions_(assumptions), rules_(rules), most_repairs_(most_repairs) {}
 
     Mending run() {
@@ -57,7 +60,9 @@ public:
         const bool needs_guard = std::ranges::any_of(result_.findings, &Finding::relies_on_profile);
         if (needs_guard && !is_at_limit()) {
             if (!add_guard(model_, assumptions_)) {
-                throw Error(ExitCode::Failed, "a repair holds only within the profile, and the model has no computed tensor output to guard that. Give it one.");
+                throw Error(ExitCode::Failed,
+                            "a repair holds only within the profile, and the model has no computed tensor output to "
+                            "guard that. Give it one.");
             }
             result_.is_guarded = true;
             result_.repairs.push_back({std::nullopt, {model_.graph.home}});
@@ -98,7 +103,8 @@ private:
             const size_t home = task.fault.blamed() != nullptr ? task.fault.blamed()->home : model_.graph.home;
             const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
             Finding& finding = result_.findings[task.finding];
-            const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends") : attempt(task, knowledge, finding);
+            const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends")
+                                                  : attempt(task, knowledge, finding);
             finding.outcome = outcome.text;
             if (!outcome.is_done) continue;
             finding.status = Finding::Status::Repaired;
@@ -120,7 +126,8 @@ private:
             rule.detect(inspection, faults);
             for (Fault& fault : faults) {
                 const auto id_of = [](const auto* item) { return item != nullptr ? item->id : SIZE_MAX; };
-                const auto key = std::tuple(rule.code, id_of(fault.node), id_of(fault.blamed()), fault.node != nullptr ? 0 : id_of(fault.value), fault.operand);
+                const auto key = std::tuple(rule.code, id_of(fault.node), id_of(fault.blamed()),
+                                            fault.node != nullptr ? 0 : id_of(fault.value), fault.operand);
                 const auto [entry, is_new] = known_.try_emplace(key, result_.findings.size());
                 if (is_new) {
                     result_.findings.push_back(describe_fault(rule, fault));
@@ -141,7 +148,7 @@ private:
             Outcome outcome = apply(strategy, task.fault, *knowledge.unconditional);
             if (!outcome.is_done && knowledge.assumed != knowledge.unconditional) {
                 outcome = apply(strategy, task.fault, *knowledge.assumed);
-                finding.relies_on_profile |= outcome.is_done;
+                finding.relies_on_profile |= outcome.is_done && !outcome.is_always_right;
             }
             if (outcome.is_done) return outcome;
             if (!outcome.text.empty()) reasons.push_back(outcome.text);
@@ -166,7 +173,8 @@ private:
 
 }  // namespace
 
-Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules, size_t most_repairs) {
+Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
+             size_t most_repairs) {
     return Mender(model, target, assumptions, rules, most_repairs).run();
 }
 

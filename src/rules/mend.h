@@ -61,7 +61,7 @@ struct Mending {
 
 /// Detects and repairs until nothing more can be done. It is deterministic, so stopping after `most_repairs` gives the
 /// model as it was at that point of a full run.
-Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules = all_rules(),
-             size_t most_repairs = SIZE_MAX);
+Mending mend(Model& model, const Target& target, const Assumptions& assumptions,
+             const std::vector<Rule>& rules = all_rules(), size_t most_repairs = SIZE_MAX);
 
 }  // namespace trtmend

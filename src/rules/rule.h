@@ -76,6 +76,8 @@ struct Outcome {
     bool outdates_facts = false;
     /// The graphs of the user's file that inputs must enter to exercise the repair, if not just the node's own.
     std::vector<size_t> homes;
+    /// Set if the facts only showed that the rewrite would help, and it is right for any input. It then needs no guard.
+    bool is_always_right = false;
 };
 
 inline Outcome repaired(std::string what) { return {true, std::move(what)}; }

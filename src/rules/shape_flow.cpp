@@ -37,7 +37,8 @@ bool avoids_chain(const std::vector<Expr>& exprs, const Fault& fault) {
 }  // namespace
 
 Fault ShapeFlow::fault(std::string summary, const Limit* limit) const {
-    Fault result{.node = value->producer, .summary = std::move(summary), .limit = limit, .value = value, .operand = operand};
+    Fault result{
+        .node = value->producer, .summary = std::move(summary), .limit = limit, .value = value, .operand = operand};
     if (value->producer != nullptr) result.chain.push_back(value->producer);
     for (const ShapeFlow* step = this; step != nullptr; step = step->next) result.chain.push_back(step->reader);
     return result;
@@ -47,7 +48,8 @@ void trace_sizes(const Inspection& in, const std::function<bool(const ShapeFlow&
     trace_sizes(in, [](const Node&) { return true; }, visit);
 }
 
-void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at, const std::function<bool(const ShapeFlow&)>& visit) {
+void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at,
+                 const std::function<bool(const ShapeFlow&)>& visit) {
     std::unordered_set<const Value*> seen;
     for (Node* node : in.nodes) {
         for (const size_t index : size_operands(*node)) {
@@ -58,7 +60,9 @@ void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& s
                 const ShapeFlow& step = steps[i];
                 Node* producer = step.value->producer;
                 if (!seen.insert(step.value).second || step.value->constant() || !visit(step)) continue;
-                if (producer == nullptr || producer->is("Shape") || producer->is("Size") || !producer->subgraphs().empty()) continue;
+                if (producer == nullptr || producer->is("Shape") || producer->is("Size") ||
+                    !producer->subgraphs().empty())
+                    continue;
                 for (Value* input : values_read_by(*producer)) steps.push_back({input, producer, &step, index});
             }
         }
@@ -71,7 +75,8 @@ Outcome restate_from_sizes(Workshop& shop, const Fault& fault) {
         const auto exprs = facts.integers();
         const auto constant = facts.constant();
         // Old releases take neither matrices nor floats as shape tensors.
-        const bool is_expressible = exprs && avoids_chain(*exprs, fault) && (!is_float(facts.type) || shop.target.limit("float-shape-tensor") == nullptr);
+        const bool is_expressible = exprs && avoids_chain(*exprs, fault) &&
+                                    (!is_float(facts.type) || shop.target.limit("float-shape-tensor") == nullptr);
         if (facts.rank() > 1 || (!constant && !is_expressible)) continue;
 
         Emitter e(*value->producer);
@@ -79,7 +84,8 @@ Outcome restate_from_sizes(Workshop& shop, const Fault& fault) {
         if (!constant && facts.rank() == 0) fresh = e.squeeze(fresh, {0});
         if (!constant && facts.type != DataType::Int64) fresh = e.cast(fresh, facts.type);
         e.replace(*value, fresh);
-        return repaired(fmt::format("computes '{}' directly{}", value->name, exprs ? " as " + shape_text(*exprs) : ", as a constant"));
+        return repaired(fmt::format("computes '{}' directly{}", value->name,
+                                    exprs ? " as " + shape_text(*exprs) : ", as a constant"));
     }
     return declined("the size has no formula in the input shapes");
 }
@@ -98,7 +104,8 @@ Outcome slice_to_gather(Workshop& shop, const Fault& fault) {
         if (part.length != 1) indices = e.add(indices, e.mul(e.iota(e.compute(part.length)), e.ints({part.step})));
         x = e.op("Gather", {x, indices}, {{"axis", static_cast<int64_t>(part.axis)}});
     }
-    const std::string text = fmt::format("turns {} into a Gather, since only its position varies, not its length", describe(slice));
+    const std::string text =
+        fmt::format("turns {} into a Gather, since only its position varies, not its length", describe(slice));
     replace_node(slice, {x});
     return repaired(text);
 }

@@ -27,7 +27,8 @@ struct ShapeFlow {
 /// past the value's producer.
 void trace_sizes(const Inspection& in, const std::function<bool(const ShapeFlow&)>& visit);
 /// The same, from the size operands of some nodes only.
-void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at, const std::function<bool(const ShapeFlow&)>& visit);
+void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at,
+                 const std::function<bool(const ShapeFlow&)>& visit);
 
 /// Computes a value of the fault's chain again from its symbolic elements, with plain arithmetic on sizes.
 Outcome restate_from_sizes(Workshop& shop, const Fault& fault);

@@ -8,7 +8,10 @@ Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Nod
     const auto computed = std::ranges::find_if(web.values, [](const Value* value) { return !value->constant(); });
     Value* first = computed != web.values.end() ? *computed : web.values.front();
     const char* role = first->is_model_input() ? "the input " : "";
-    Fault fault{.node = first->producer, .summary = fmt::format("{}'{}' is {}{}", role, first->name, name_of(web.type), problem), .limit = limit, .value = first};
+    Fault fault{.node = first->producer,
+                .summary = fmt::format("{}'{}' is {}{}", role, first->name, name_of(web.type), problem),
+                .limit = limit,
+                .value = first};
     if (blamed != nullptr && blamed != fault.node) {
         fault.chain = {fault.node, blamed};
         std::erase(fault.chain, nullptr);
@@ -18,7 +21,8 @@ Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Nod
 
 bool is_plain_data(const Web& web) {
     return std::ranges::none_of(web.nodes, [](const Node* node) {
-        return !node->domain.empty() || contains(node->op, "uantizeLinear") || node->op.starts_with("QLinear") || node->op.ends_with("Integer");
+        return !node->domain.empty() || contains(node->op, "uantizeLinear") || node->op.starts_with("QLinear") ||
+               node->op.ends_with("Integer");
     });
 }
 

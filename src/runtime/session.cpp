@@ -34,8 +34,10 @@ Ort::SessionOptions session_options(Optimize optimize) {
 
 Ort::Value to_ort(const Tensor& tensor) {
     const Ort::AllocatorWithDefaultOptions allocator;
-    auto value = Ort::Value::CreateTensor(allocator, tensor.dims.data(), tensor.dims.size(), static_cast<ONNXTensorElementDataType>(tensor.type));
-    if (!tensor.bytes.view.empty()) std::memcpy(value.GetTensorMutableRawData(), tensor.bytes.view.data(), tensor.bytes.view.size());
+    auto value = Ort::Value::CreateTensor(allocator, tensor.dims.data(), tensor.dims.size(),
+                                          static_cast<ONNXTensorElementDataType>(tensor.type));
+    if (!tensor.bytes.view.empty())
+        std::memcpy(value.GetTensorMutableRawData(), tensor.bytes.view.data(), tensor.bytes.view.size());
     return value;
 }
 
@@ -66,7 +68,8 @@ Tensors run_session(Ort::Session& session, const Tensors& inputs) {
     }
     fetched.reserve(output_names.size());
     for (const std::string& name : output_names) fetched.push_back(name.c_str());
-    const auto results = session.Run(Ort::RunOptions{}, fed.data(), values.data(), fed.size(), fetched.data(), fetched.size());
+    const auto results =
+        session.Run(Ort::RunOptions{}, fed.data(), values.data(), fed.size(), fetched.data(), fetched.size());
     Tensors outputs;
     for (size_t i = 0; i < results.size(); ++i) outputs[output_names[i]] = from_ort(results[i], output_names[i]);
     return outputs;
@@ -96,7 +99,8 @@ std::optional<wire::Field> first_field(std::string_view message, uint32_t number
 Sandbox::Handler server(const fs::path& model, Optimize optimize) {
     return [model, optimize, session = std::shared_ptr<Ort::Session>()](std::string request) mutable {
         try {
-            if (!session) session = std::make_shared<Ort::Session>(environment(), model.c_str(), session_options(optimize));
+            if (!session)
+                session = std::make_shared<Ort::Session>(environment(), model.c_str(), session_options(optimize));
             if (first_field(request, load_only_field)) return std::string();
             return encode_tensors(run_session(*session, decode_tensors(Bytes::own(std::move(request)))));
         } catch (const std::exception& error) {
@@ -110,7 +114,9 @@ Sandbox::Handler server(const fs::path& model, Optimize optimize) {
 
 Session::Session(const fs::path& model, Optimize optimize) : sandbox_(server(model, optimize)) {}
 
-std::string Session::load_failure() { return ask(wire::Message().integer(load_only_field, 1).flatten(), load_time_limit).failure; }
+std::string Session::load_failure() {
+    return ask(wire::Message().integer(load_only_field, 1).flatten(), load_time_limit).failure;
+}
 
 RunResult Session::run(const Tensors& inputs, Seconds time_limit) {
     // Loading, which is due again after a crash, does not count against the run's time.

@@ -90,7 +90,8 @@ void OutputFile::close() {
 }
 
 void OutputFile::fail() const {
-    throw bad_input("cannot write {}: {}. Free some space, or choose another place.", path_.string(), std::strerror(errno));
+    throw bad_input("cannot write {}: {}. Free some space, or choose another place.", path_.string(),
+                    std::strerror(errno));
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
@@ -127,7 +128,8 @@ void ScratchFolder::publish(const fs::path& last) const {
 void clean_up_on_interrupt() {
     folder_owner = getpid();
     for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) {
-        if (std::signal(signal_number, on_interrupt) == SIG_IGN) std::signal(signal_number, SIG_IGN);  // As under nohup.
+        if (std::signal(signal_number, on_interrupt) == SIG_IGN)
+            std::signal(signal_number, SIG_IGN);  // As under nohup.
     }
 }
 

@@ -31,7 +31,8 @@ Child fork_connected() {
     std::array<int, 2> ends{};
     const pid_t parent = getpid();
     const pid_t id = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
-    if (id < 0) throw missing("cannot start a child process: {}. Free some memory and try again.", std::strerror(errno));
+    if (id < 0)
+        throw missing("cannot start a child process: {}. Free some memory and try again.", std::strerror(errno));
     if (id == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != parent) _exit(1);

@@ -39,12 +39,14 @@ ReleaseSet::ReleaseSet(std::string_view text) {
     constexpr Release open_end{false, 1000, 0};
     for (const std::string& span : split(text, ',')) {
         const auto ends = split(span, '-');
-        spans_.emplace_back(Release::parse(ends.front()).value(), ends.back().empty() ? open_end : Release::parse(ends.back()).value());
+        spans_.emplace_back(Release::parse(ends.front()).value(),
+                            ends.back().empty() ? open_end : Release::parse(ends.back()).value());
     }
 }
 
 bool ReleaseSet::contains(Release release) const {
-    return std::ranges::any_of(spans_, [&](const auto& span) { return span.first <= release && release <= span.second; });
+    return std::ranges::any_of(spans_,
+                               [&](const auto& span) { return span.first <= release && release <= span.second; });
 }
 
 }  // namespace trtmend

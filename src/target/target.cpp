@@ -29,7 +29,8 @@ std::vector<std::string> expand_key(const std::string& pattern) {
     for (const std::string& part : split(pattern, '/')) {
         std::vector<std::string> longer;
         for (const std::string& key : keys) {
-            for (const std::string& choice : split(part, '|')) longer.push_back(key.empty() ? choice : fmt::format("{}/{}", key, choice));
+            for (const std::string& choice : split(part, '|'))
+                longer.push_back(key.empty() ? choice : fmt::format("{}/{}", key, choice));
         }
         keys = longer;
     }
@@ -40,7 +41,8 @@ const Table<std::vector<Limit>>& limits() {
     static const auto table = [] {
         Table<std::vector<Limit>> all;
         for (const Row& row : rows_of(embedded::limits)) {
-            const Limit limit{ReleaseSet(row.at(1)), row.at(2) == "miscomputes", row.at(3), row.size() > 4 ? row[4] : ""};
+            const Limit limit{ReleaseSet(row.at(1)), row.at(2) == "miscomputes", row.at(3),
+                              row.size() > 4 ? row[4] : ""};
             for (const std::string& key : expand_key(row[0])) all[key].push_back(limit);
         }
         return all;
@@ -63,8 +65,10 @@ Release release_of_jetpack(const std::string& version) {
         const auto row = std::ranges::find(rows, name, [](const Row& one) { return one[0]; });
         if (row != rows.end()) return Release::parse(row->at(1)).value();
     }
-    throw bad_input("JetPack '{}' is not one that trtmend knows (jetpack-{} to jetpack-{}). Give its TensorRT version instead: "
-                    "'dpkg -l tensorrt' on the device shows it.", version, rows.front()[0], rows.back()[0]);
+    throw bad_input(
+        "JetPack '{}' is not one that trtmend knows (jetpack-{} to jetpack-{}). Give its TensorRT version instead: "
+        "'dpkg -l tensorrt' on the device shows it.",
+        version, rows.front()[0], rows.back()[0]);
 }
 
 template <typename Predicate>
@@ -76,7 +80,8 @@ std::vector<Release> known_releases_where(Predicate predicate) {
 
 bool is_supported(Release release) {
     const Release newest = known_releases().back();
-    return release.is_rtx || std::ranges::count(known_releases(), release) > 0 || (release.major == newest.major && release > newest);
+    return release.is_rtx || std::ranges::count(known_releases(), release) > 0 ||
+           (release.major == newest.major && release > newest);
 }
 
 std::string without_prefix(const std::string& text, std::string_view prefix) {
@@ -89,10 +94,12 @@ std::string without_prefix(const std::string& text, std::string_view prefix) {
 Target::Target(std::string id, std::string name, std::vector<Release> releases)
     : id_(std::move(id)), name_(std::move(name)), releases_(std::move(releases)) {}
 
-Target::Target(Release release) : Target(release.text(), release.is_rtx ? "TensorRT-RTX" : "TensorRT " + release.text(), {release}) {}
+Target::Target(Release release)
+    : Target(release.text(), release.is_rtx ? "TensorRT-RTX" : "TensorRT " + release.text(), {release}) {}
 
 Target Target::portable() {
-    return {"8.5+", "every TensorRT from 8.5 on", known_releases_where([](Release release) { return release.at_least(8, 5); })};
+    return {"8.5+", "every TensorRT from 8.5 on",
+            known_releases_where([](Release release) { return release.at_least(8, 5); })};
 }
 
 Target Target::parse(std::string_view text) {
@@ -108,32 +115,39 @@ Target Target::parse(std::string_view text) {
         if (!all.empty()) return {fmt::format("{}.x", *major), fmt::format("TensorRT {}.x", *major), all};
     }
     if (const auto release = Release::parse(word); release && is_supported(*release)) return Target(*release);
-    throw bad_input("'{}' is not a target. Give a TensorRT version from 7.1 to 11.x (8.5, 10.9.0.34, 10.x), rtx, or a JetPack (jetpack-6.1).", text);
+    throw bad_input(
+        "'{}' is not a target. Give a TensorRT version from 7.1 to 11.x (8.5, 10.9.0.34, 10.x), rtx, or a JetPack "
+        "(jetpack-6.1).",
+        text);
 }
 
 Target Target::together_with(const Target& other) const {
     std::vector<Release> all = releases_;
-    std::ranges::copy_if(other.releases_, std::back_inserter(all), [&](Release release) { return std::ranges::count(releases_, release) == 0; });
+    std::ranges::copy_if(other.releases_, std::back_inserter(all),
+                         [&](Release release) { return std::ranges::count(releases_, release) == 0; });
     if (all == releases_) return *this;
     return {id_ + "," + other.id_, name_ + " and " + other.name_, all};
 }
 
 bool Target::is_measured() const {
-    return std::ranges::all_of(releases_, [](Release release) { return release.is_rtx || release == Release{false, 8, 5}; });
+    return std::ranges::all_of(releases_,
+                               [](Release release) { return release.is_rtx || release == Release{false, 8, 5}; });
 }
 
 const Limit* Target::limit(std::string_view key) const {
     const auto found = limits().find(key);
     if (found == limits().end()) return nullptr;
     for (const Limit& row : found->second) {
-        if (std::ranges::any_of(releases_, [&](Release release) { return row.releases.contains(release); })) return &row;
+        if (std::ranges::any_of(releases_, [&](Release release) { return row.releases.contains(release); }))
+            return &row;
     }
     return nullptr;
 }
 
 bool Target::imports(std::string_view op) const {
     const auto found = importers().find(op);
-    return found != importers().end() && std::ranges::all_of(releases_, [&](Release release) { return found->second.contains(release); });
+    return found != importers().end() &&
+           std::ranges::all_of(releases_, [&](Release release) { return found->second.contains(release); });
 }
 
 }  // namespace trtmend

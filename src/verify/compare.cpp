@@ -26,16 +26,19 @@ double default_atol(const Tensor& expected, const Tensor& again) {
 
 Ints position_of(size_t flat, const Ints& dims) {
     Ints position(dims.size());
-    for (size_t axis = dims.size(); axis-- > 0; flat /= dims[axis]) position[axis] = static_cast<int64_t>(flat % dims[axis]);
+    for (size_t axis = dims.size(); axis-- > 0; flat /= dims[axis])
+        position[axis] = static_cast<int64_t>(flat % dims[axis]);
     return position;
 }
 
 }  // namespace
 
 Difference compare(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance) {
-    if (expected.dims != actual.dims) return {infinity, fmt::format("has the shape {}, not {}", dims_text(actual.dims), dims_text(expected.dims))};
+    if (expected.dims != actual.dims)
+        return {infinity, fmt::format("has the shape {}, not {}", dims_text(actual.dims), dims_text(expected.dims))};
     // An unsigned type may be carried in the signed one of its width.
-    const bool is_same_encoding = expected.type == actual.type || (is_unsigned(expected.type) && is_integer(actual.type));
+    const bool is_same_encoding =
+        expected.type == actual.type || (is_unsigned(expected.type) && is_integer(actual.type));
     if (is_same_encoding && expected.bytes.view == actual.bytes.view && expected.strings == actual.strings) return {};
     if (!is_numeric(expected.type) || !is_numeric(actual.type)) return {infinity, "has other contents"};
 
@@ -49,7 +52,8 @@ Difference compare(const Tensor& expected, const Tensor& again, const Tensor& ac
     for (size_t i = 0; i < count; ++i) {
         const double want = expected.real_at(i);
         const double got = actual.real_at(i);
-        const bool is_same = (want == got || (std::isnan(want) && std::isnan(got))) && (!is_exact || expected.integer_at(i) == actual.integer_at(i));
+        const bool is_same = (want == got || (std::isnan(want) && std::isnan(got))) &&
+                             (!is_exact || expected.integer_at(i) == actual.integer_at(i));
         if (is_same) continue;
         const bool is_finite = std::isfinite(want) && std::isfinite(got);
         const double error = is_finite ? std::abs(got - want) : infinity;
@@ -58,7 +62,8 @@ Difference compare(const Tensor& expected, const Tensor& again, const Tensor& ac
     }
     if (wrong > 0) {
         difference.mismatch = fmt::format("differs in {} of {} elements: at {} it is {:.8g}, not {:.8g}", wrong, count,
-                                          dims_text(position_of(first_wrong, expected.dims)), actual.real_at(first_wrong), expected.real_at(first_wrong));
+                                          dims_text(position_of(first_wrong, expected.dims)),
+                                          actual.real_at(first_wrong), expected.real_at(first_wrong));
     }
     return difference;
 }

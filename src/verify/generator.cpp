@@ -27,7 +27,8 @@ Shape indexed_lengths(const Use& use, const Analysis& facts) {
     const auto& indices = facts[node.input(1)].shape;
     if (!is_one_of(node.op, {"GatherND", "ScatterND"}) || !indices || indices->empty()) return {};
     const int64_t first = std::clamp<int64_t>(node.integer("batch_dims", 0), 0, std::ssize(*data));
-    return {data->begin() + first, data->begin() + std::clamp(first + indices->back().constant().value_or(1), first, std::ssize(*data))};
+    return {data->begin() + first,
+            data->begin() + std::clamp(first + indices->back().constant().value_or(1), first, std::ssize(*data))};
 }
 
 /// How many values an input may take if it ends up as an index.
@@ -41,9 +42,14 @@ std::optional<int64_t> index_limit(const Value& input, const Analysis& facts, co
         if (value == nullptr || !seen.insert(value).second) continue;
         for (const Use& use : value->uses) {
             for (const Expr& length : indexed_lengths(use, facts)) {
-                limit = std::min(limit.value_or(INT64_MAX), InputSpace::evaluate(length, sizes).value_or(length.bounds().lo));
+                limit = std::min(limit.value_or(INT64_MAX),
+                                 InputSpace::evaluate(length, sizes).value_or(length.bounds().lo));
             }
-            const bool passes_on = use.node->is("Concat") || (use.index == 0 && is_one_of(use.node->op, {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice", "Split", "Gather"}));
+            const bool passes_on =
+                use.node->is("Concat") ||
+                (use.index == 0 &&
+                 is_one_of(use.node->op, {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose",
+                                          "Expand", "Tile", "Slice", "Split", "Gather"}));
             if (passes_on) pending.insert(pending.end(), use.node->outputs().begin(), use.node->outputs().end());
         }
     }
@@ -82,7 +88,8 @@ Generator::Generator(const InputSpace& space, Profile range) : space_(space), ra
         if (!is_one_of(node->op, {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})) continue;
         for (const Value* operand : node->inputs()) {
             const Facts& facts = space.facts[operand];
-            if (is_float(facts.type) && facts.range.is_point() && std::isfinite(facts.range.lo)) thresholds_.push_back(facts.range.lo);
+            if (is_float(facts.type) && facts.range.is_point() && std::isfinite(facts.range.lo))
+                thresholds_.push_back(facts.range.lo);
         }
     }
 }
@@ -119,7 +126,8 @@ std::optional<Sizes> Generator::leading_into(const Graph& graph) {
         Sizes sizes = attempt % 2 == 0 ? at(&InputRange::opt) : between();
         for (const auto& [slot, bounds] : involved) {
             const int64_t value = landmarks[pick(0, std::ssize(landmarks) - 1)] + pick(-1, 1);
-            const bool is_too_large = slot.part == Symbol::Part::Dimension && value > largest_sought_size && bounds.hi == longest_axis;
+            const bool is_too_large =
+                slot.part == Symbol::Part::Dimension && value > largest_sought_size && bounds.hi == longest_axis;
             if (!bounds.contains(value) || is_too_large) continue;
             sizes[slot] = value;
             for (const SlotGroup& group : space_.groups()) {
@@ -127,7 +135,9 @@ std::optional<Sizes> Generator::leading_into(const Graph& graph) {
                 for (const Slot& tied : group.slots) sizes[tied] = value;
             }
         }
-        if (std::ranges::all_of(conditions, [&](const Expr& condition) { return InputSpace::evaluate(condition, sizes) != 0; })) return sizes;
+        if (std::ranges::all_of(conditions,
+                                [&](const Expr& condition) { return InputSpace::evaluate(condition, sizes) != 0; }))
+            return sizes;
     }
     return std::nullopt;
 }
@@ -176,7 +186,8 @@ Sample Generator::make(const Sizes& sizes, size_t style, std::string origin) {
         const Ints dims = space_.dims_of(*input, sizes);
         // The run then fails for want of this input, and the sample is dropped.
         if (!is_numeric(type) || element_count(dims).value_or(INT64_MAX) > most_generated_elements) continue;
-        sample.inputs[input->name] = is_float(type) ? reals_for(type, dims, style) : integers_for(*input, dims, sizes, style);
+        sample.inputs[input->name] =
+            is_float(type) ? reals_for(type, dims, style) : integers_for(*input, dims, sizes, style);
     }
     return sample;
 }

@@ -22,7 +22,9 @@ public:
     std::optional<Sizes> leading_into(const Graph& graph);
 
 private:
-    int64_t pick(int64_t lo, int64_t hi) { return std::uniform_int_distribution<int64_t>(lo, std::max(lo, hi))(random_); }
+    int64_t pick(int64_t lo, int64_t hi) {
+        return std::uniform_int_distribution<int64_t>(lo, std::max(lo, hi))(random_);
+    }
     Tensor integers_for(const Value& input, const Ints& dims, const Sizes& sizes, size_t style);
     Tensor reals_for(DataType type, const Ints& dims, size_t style);
 

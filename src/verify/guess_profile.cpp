@@ -9,8 +9,9 @@
 namespace trtmend {
 namespace {
 
-constexpr auto ladder = std::to_array<int64_t>({1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 24, 28, 32, 48, 56, 64, 96, 128, 160, 192, 224, 256, 320,
-                                                384, 448, 512, 518, 640, 768, 1024, 2048, 3000, 4096, 16000});
+constexpr auto ladder = std::to_array<int64_t>({1,   2,   3,   4,   5,   6,   7,   8,    10,   12,   14,   16,
+                                                24,  28,  32,  48,  56,  64,  96,  128,  160,  192,  224,  256,
+                                                320, 384, 448, 512, 518, 640, 768, 1024, 2048, 3000, 4096, 16000});
 constexpr Seconds search_time{20};
 
 void assign(Sizes& sizes, const SlotGroup& group, int64_t size) {
@@ -55,7 +56,13 @@ private:
         if (Clock::now() - start_ > search_time || !tried_.insert(sizes).second) return false;
         const Profile pinned = space_.profile(sizes, sizes, sizes);
         const Analysis facts(space_.model, {pinned});
-        const auto fails = [&](const Node* node) { return facts.validity(*node) == Validity::Fails && facts.bypassing_if(*node) == nullptr; };
+        const auto fails = [&](const Node* node) {
+            // ONNX Runtime lets a pool that does not fit its input return nothing.
+            const bool is_oversized_pool = node->op.ends_with("Pool") && facts[node->input(0)].static_shape() &&
+                                           !facts[node->output()].static_shape();
+            return (is_oversized_pool || facts.validity(*node) == Validity::Fails) &&
+                   facts.bypassing_if(*node) == nullptr;
+        };
         if (std::ranges::any_of(all_nodes(space_.model.graph), fails)) return false;
         return !runs_on_ || runs_on_(Generator(space_, pinned).make(sizes, 0, "the smallest sizes"));
     }
@@ -105,7 +112,8 @@ WorkingProfile complete_profile(const InputSpace& space, const std::vector<Sampl
             wider[slot] = group->demanded.value_or(std::max(2 * max[slot], roomy));
         }
     }
-    return {space.profile(min, opt, max), samples.empty() ? WorkingProfile::Basis::Smallest : WorkingProfile::Basis::Samples,
+    return {space.profile(min, opt, max),
+            samples.empty() ? WorkingProfile::Basis::Smallest : WorkingProfile::Basis::Samples,
             space.profile(min, opt, wider)};
 }
 

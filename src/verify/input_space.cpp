@@ -15,7 +15,9 @@ InputSpace::InputSpace(const Model& source, const Assumptions& typed, std::set<c
 
 size_t InputSpace::entry_count(const Value& input) const {
     const auto& shape = facts[&input].shape;
-    if (!shape) throw bad_input("the model does not declare the rank of '{}'. Give its shape: --shapes={}:1x3x224x224, say.", input.name, input.name);
+    if (!shape)
+        throw bad_input("the model does not declare the rank of '{}'. Give its shape: --shapes={}:1x3x224x224, say.",
+                        input.name, input.name);
     return is_shape_input(&input) ? volume(*shape).offset() : shape->size();
 }
 
@@ -75,7 +77,8 @@ Profile InputSpace::profile(const Sizes& min, const Sizes& opt, const Sizes& max
             for (size_t i = 0; i < values.size(); ++i) values[i] = sizes.at({input, Symbol::Part::Element, i});
             return values;
         };
-        if (holds_values || has_dynamic_shape(*input)) result[input->name] = {point(min), point(opt), point(max), holds_values};
+        if (holds_values || has_dynamic_shape(*input))
+            result[input->name] = {point(min), point(opt), point(max), holds_values};
     }
     return result;
 }

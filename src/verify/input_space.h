@@ -19,7 +19,9 @@ struct Slot {
 
     static Slot of(const Symbol& symbol) { return {symbol.source, symbol.part, symbol.index}; }
     bool operator==(const Slot&) const = default;
-    bool operator<(const Slot& other) const { return std::tuple(input->id, part, index) < std::tuple(other.input->id, other.part, other.index); }
+    bool operator<(const Slot& other) const {
+        return std::tuple(input->id, part, index) < std::tuple(other.input->id, other.part, other.index);
+    }
 };
 
 using Sizes = std::map<Slot, int64_t>;

@@ -84,7 +84,8 @@ private:
     Value* carry_through(Node& loop) {
         Graph& body = loop.subgraph("body");
         const size_t carried = body.inputs.size() - 2;
-        loop.set_input(carried + 2, Emitter(loop).constant(Tensor::of_reals(DataType::Float, {graph_count_}, std::vector<double>(graph_count_))));
+        loop.set_input(carried + 2, Emitter(loop).constant(Tensor::of_reals(DataType::Float, {graph_count_},
+                                                                            std::vector<double>(graph_count_))));
         body.inputs.push_back(declare(body.add_value("trtmend_visits_so_far")));
         Value* visits = count(body);
         Value* sum = declare(*Emitter::at_end(body).add(body.inputs.back(), visits));
@@ -115,6 +116,18 @@ bool fix_noise(Model& model) {
     }
     finish_editing(model);
     return true;
+}
+
+bool shield_top_k(Model& model) {
+    bool has_changed = false;
+    for (Node* node : all_nodes(model.graph)) {
+        Value* k = node->is("TopK") ? node->input(1) : nullptr;
+        if (k == nullptr || k->producer == nullptr || !k->producer->is("Gather")) continue;
+        node->set_input(1, Emitter(*node).reshape(k, {1}));
+        has_changed = true;
+    }
+    if (has_changed) finish_editing(model);
+    return has_changed;
 }
 
 void count_visits(Model& model) {

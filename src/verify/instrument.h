@@ -12,6 +12,10 @@ namespace trtmend {
 /// however their nodes are named, ordered or copied. Returns whether there were any.
 bool fix_noise(Model& model);
 
+/// ONNX Runtime 1.24 takes `Gather(Shape(x), [i])` for a scalar while it loads a model, and then refuses it as a TopK's
+/// K. A Reshape hides that. Returns whether one was needed.
+bool shield_top_k(Model& model);
+
 constexpr std::string_view visits_output = "trtmend_visits";
 
 /// Adds the output `visits_output`: a float for each graph id, above zero if that graph ran.

@@ -24,7 +24,7 @@ void save_for_runtime(Model& model, const fs::path& path) {
     save_model(model, path);
 }
 
-/// An output of nothing but NaN and infinity would equal anything of the kind.
+/// Agreeing on nothing but NaN and infinity is no evidence.
 bool is_meaningless(const Tensors& outputs) {
     const auto is_void = [](const Tensor& tensor) {
         const size_t count = is_float(tensor.type) ? tensor.size() : 0;
@@ -33,7 +33,8 @@ bool is_meaningless(const Tensors& outputs) {
         }
         return count > 0;
     };
-    return std::ranges::all_of(outputs, [&](const auto& entry) { return entry.first == visits_output || is_void(entry.second); });
+    return std::ranges::all_of(
+        outputs, [&](const auto& entry) { return entry.first == visits_output || is_void(entry.second); });
 }
 
 std::vector<const Graph*> reachable_but_unvisited(const InputSpace& space, const std::set<size_t>& visited) {
@@ -57,7 +58,10 @@ std::string describe_branch(const Graph& graph) {
 class Verifier::Comparison {
 public:
     Comparison(Verifier& verifier, const fs::path& candidate)
-        : verifier_(verifier), file_(verifier.runnable(candidate, "candidate.onnx")), optimized_(file_, Optimize::Yes), plain_(file_, Optimize::No) {
+        : verifier_(verifier),
+          file_(verifier.runnable(candidate, "candidate.onnx")),
+          optimized_(file_, Optimize::Yes),
+          plain_(file_, Optimize::No) {
         for (const std::string& name : verifier.output_names_) result.outputs.push_back({name});
     }
 
@@ -68,36 +72,42 @@ public:
     std::string compare_on(const Sample& sample, Seconds time_limit, bool must_be_meaningful) {
         const RunResult again = verifier_.plain_.run(sample.inputs, time_limit);
         if (!again.ok()) return again.failure;
-        if (must_be_meaningful && is_meaningless(again.outputs)) return "its outputs hold no finite number";
         const Seconds generous = shortest_limit * 3 + again.time * 50;
         RunResult expected = verifier_.optimized_.run(sample.inputs, generous);
         if (!expected.ok()) expected = again;
 
         std::vector<Difference> differences = differences_of(expected, again, optimized_.run(sample.inputs, generous));
         if (!first_mismatch(differences).empty()) {
-            // The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they must agree.
+            // The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they
+            // must agree.
             const auto unfused = differences_of(again, expected, plain_.run(sample.inputs, generous));
             if (first_mismatch(unfused).empty()) differences = unfused;
         }
+        if (must_be_meaningful && first_mismatch(differences).empty() && is_meaningless(again.outputs))
+            return "its outputs hold no finite number";
         record(sample, again, differences);
         return "";
     }
 
 private:
-    std::vector<Difference> differences_of(const RunResult& expected, const RunResult& again, const RunResult& actual) const {
+    std::vector<Difference> differences_of(const RunResult& expected, const RunResult& again,
+                                           const RunResult& actual) const {
         std::vector<Difference> differences;
         for (const std::string& name : verifier_.output_names_) {
             if (!actual.ok()) return {{.mismatch = "it fails where the original runs: " + actual.failure}};
             if (!actual.outputs.contains(name)) return {{.mismatch = fmt::format("it has no output '{}'", name)}};
-            Difference difference = compare(expected.outputs.at(name), again.outputs.at(name), actual.outputs.at(name), verifier_.options_.tolerance);
-            if (!difference.mismatch.empty()) difference.mismatch = fmt::format("the output '{}' {}", name, difference.mismatch);
+            Difference difference = compare(expected.outputs.at(name), again.outputs.at(name), actual.outputs.at(name),
+                                            verifier_.options_.tolerance);
+            if (!difference.mismatch.empty())
+                difference.mismatch = fmt::format("the output '{}' {}", name, difference.mismatch);
             differences.push_back(difference);
         }
         return differences;
     }
 
     static std::string first_mismatch(const std::vector<Difference>& differences) {
-        const auto found = std::ranges::find_if(differences, [](const Difference& one) { return !one.mismatch.empty(); });
+        const auto found =
+            std::ranges::find_if(differences, [](const Difference& one) { return !one.mismatch.empty(); });
         return found != differences.end() ? found->mismatch : "";
     }
 
@@ -122,18 +132,23 @@ private:
 };
 
 Verifier::Verifier(const fs::path& original, VerifyOptions options)
-    : options_(options), optimized_(runnable(original, "original.onnx"), Optimize::Yes), plain_(scratch_ / "counted.onnx", Optimize::No) {
+    : options_(options),
+      optimized_(runnable(original, "original.onnx"), Optimize::Yes),
+      plain_(scratch_ / "counted.onnx", Optimize::No) {
     const auto model = load_model(original);
     for (const Value* output : model->graph.outputs) output_names_.push_back(output->name);
     model->opsets.try_emplace("", 13);
     fix_noise(*model);
+    shield_top_k(*model);
     count_visits(*model);
     save_for_runtime(*model, scratch_ / "counted.onnx");
 }
 
 fs::path Verifier::runnable(const fs::path& model, const std::string& copy_name) const {
     const auto loaded = load_model(model);
-    if (!fix_noise(*loaded) && !is_text_model(model) && loaded->ir_version <= newest_runnable_ir) return model;
+    const bool is_random = fix_noise(*loaded);
+    if (!shield_top_k(*loaded) && !is_random && !is_text_model(model) && loaded->ir_version <= newest_runnable_ir)
+        return model;
     save_for_runtime(*loaded, scratch_ / copy_name);
     return scratch_ / copy_name;
 }
@@ -147,13 +162,16 @@ bool Verifier::agrees_on(const fs::path& candidate, const Sample& sample) {
     return comparison.compare_on(sample, limit_for_given_inputs, false).empty() && !comparison.is_different();
 }
 
-Verification Verifier::verify(const fs::path& candidate, const InputSpace& space, const Profile& range, const std::vector<Sample>& given) {
-    if (const std::string failure = load_failure(); !failure.empty()) return {.detail = "ONNX Runtime cannot load the original: " + failure};
+Verification Verifier::verify(const fs::path& candidate, const InputSpace& space, const Profile& range,
+                              const std::vector<Sample>& given) {
+    if (const std::string failure = load_failure(); !failure.empty())
+        return {.detail = "ONNX Runtime cannot load the original: " + failure};
     Comparison comparison(*this, candidate);
     Verification& result = comparison.result;
     for (const Sample& sample : given) {
         const std::string failure = comparison.compare_on(sample, limit_for_given_inputs, false);
-        if (!failure.empty()) throw bad_input("the original model fails on {}: {}. Give inputs that it accepts.", sample.origin, failure);
+        if (!failure.empty())
+            throw bad_input("the original model fails on {}: {}. Give inputs that it accepts.", sample.origin, failure);
         ++result.given;
         if (comparison.is_different()) return result;
     }
@@ -169,7 +187,9 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
     const auto try_sizes = [&](const Sizes& sizes, size_t style, const std::string& origin) {
         for (const size_t attempt : {style, size_t{0}}) {
             if (!may_go_on()) return;
-            const std::string failure = comparison.compare_on(generator.make(sizes, attempt, "a generated input " + origin), std::max<Seconds>(deadline - Clock::now(), shortest_limit), true);
+            const std::string failure =
+                comparison.compare_on(generator.make(sizes, attempt, "a generated input " + origin),
+                                      std::max<Seconds>(deadline - Clock::now(), shortest_limit), true);
             ++(failure.empty() ? result.generated : result.dropped);
             if (!failure.empty()) last_failure = failure;
             if (failure.empty() || style == 0) return;
@@ -187,7 +207,8 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
     }
     for (size_t i = 0; i < inputs_between; ++i) try_sizes(generator.between(), i + 4, "at sizes in between");
 
-    for (const Graph* graph : reachable_but_unvisited(space, result.visited)) result.untaken_branches.push_back(describe_branch(*graph));
+    for (const Graph* graph : reachable_but_unvisited(space, result.visited))
+        result.untaken_branches.push_back(describe_branch(*graph));
     if (result.given + result.generated == 0) result.detail = "the original ran on no generated input: " + last_failure;
     return result;
 }

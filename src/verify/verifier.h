@@ -51,7 +51,8 @@ public:
     bool runs_on(const Sample& sample);
 
     /// `space` and `range` describe the original, as load_model() gives it.
-    Verification verify(const fs::path& candidate, const InputSpace& space, const Profile& range, const std::vector<Sample>& given);
+    Verification verify(const fs::path& candidate, const InputSpace& space, const Profile& range,
+                        const std::vector<Sample>& given);
     bool agrees_on(const fs::path& candidate, const Sample& sample);
 
 private:

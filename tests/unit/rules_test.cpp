@@ -6,6 +6,7 @@
 #include "io/model_file.h"
 #include "report/report.h"
 #include "support.h"
+#include "verify/generator.h"
 
 namespace trtmend {
 namespace {
@@ -37,7 +38,12 @@ std::vector<std::string> operators_in(const Model& model) {
 
 class RuleFixture : public testing::TestWithParam<Case> {
 protected:
-    Request request() const { return {.model = fixture_.path, .target = GetParam().target, .shapes = fixture_.shapes(), .other_model = scratch_ / "fixed.onnx"}; }
+    Request request() const {
+        return {.model = fixture_.path,
+                .target = GetParam().target,
+                .shapes = fixture_.shapes(),
+                .other_model = scratch_ / "fixed.onnx"};
+    }
 
     std::vector<Finding> own_findings(const Report& report) const {
         std::vector<Finding> own = report.findings;
@@ -55,7 +61,9 @@ protected:
     void expect_open() const {
         const Report report = check(request());
         const Severity severity = fixture_.words("severity").empty() ? Severity::Error : Severity::Warning;
-        const auto is_open = [&](const Finding& finding) { return finding.status == Finding::Status::Open && finding.severity == severity; };
+        const auto is_open = [&](const Finding& finding) {
+            return finding.status == Finding::Status::Open && finding.severity == severity;
+        };
         EXPECT_TRUE(std::ranges::any_of(own_findings(report), is_open)) << to_text(report);
     }
 
@@ -63,7 +71,8 @@ protected:
         const Report report = fix(request());
         SCOPED_TRACE(to_text(report));
         ASSERT_EQ(report.exit_code, ExitCode::Done);
-        EXPECT_TRUE(std::ranges::any_of(own_findings(report), [](const Finding& finding) { return finding.status == Finding::Status::Repaired; }));
+        EXPECT_TRUE(std::ranges::any_of(
+            own_findings(report), [](const Finding& finding) { return finding.status == Finding::Status::Repaired; }));
         EXPECT_EQ(report.verification.value().result.verdict, Verification::Verdict::Equal);
         EXPECT_EQ(report.is_guarded, !fixture_.words("guarded").empty());
 
@@ -76,7 +85,7 @@ protected:
         for (const std::string& op : fixture_.words("with")) EXPECT_THAT(operators_in(*fixed), Contains(op));
         for (const std::string& op : fixture_.words("without")) EXPECT_THAT(operators_in(*fixed), Not(Contains(op)));
         expect_converged(report.other_model);
-        if (!report.is_guarded) expect_equal_beyond_profile(report.other_model);
+        expect_no_silent_change_beyond_profile(report.other_model, report.is_guarded);
     }
 
 private:
@@ -86,8 +95,8 @@ private:
         EXPECT_TRUE(map_file(fixed).view == map_file(scratch_ / "again.onnx").view) << to_text(again);
     }
 
-    /// A repair without a guard claims to hold for any sizes.
-    void expect_equal_beyond_profile(const fs::path& fixed) const {
+    /// A repair without a guard claims to hold for any sizes. With one, the model must fail.
+    void expect_no_silent_change_beyond_profile(const fs::path& fixed, bool is_guarded) const {
         Profile wider = parse_profile(fixture_.shapes());
         const auto model = load_model(fixture_.path);
         for (auto& [name, range] : wider) {
@@ -98,7 +107,17 @@ private:
                 range.max[axis] += 5;
             }
         }
-        const ShapeFlags flags{shape_spec(wider, &InputRange::min), shape_spec(wider, &InputRange::opt), shape_spec(wider, &InputRange::max)};
+        const ShapeFlags flags{shape_spec(wider, &InputRange::min), shape_spec(wider, &InputRange::opt),
+                               shape_spec(wider, &InputRange::max)};
+        if (is_guarded) {
+            const InputSpace space(*model, {wider}, {});
+            Generator generator(space, wider);
+            for (const Optimize optimize : {Optimize::No, Optimize::Yes}) {
+                const Sample beyond = generator.make(generator.at(&InputRange::max), 0, "");
+                EXPECT_FALSE(Session(fixed, optimize).run(beyond.inputs, Seconds(20)).ok());
+            }
+            return;
+        }
         const Report report = verify({.model = fixture_.path, .shapes = flags, .other_model = fixed});
         EXPECT_EQ(report.exit_code, ExitCode::Done) << to_text(report);
     }
@@ -117,7 +136,8 @@ TEST_P(RuleFixture, BehavesAsItsHeaderSays) {
 }
 
 std::string case_name(const testing::TestParamInfo<Case>& info) {
-    const std::string name = fmt::format("{}_{}_{}", rule_name_of(info.param.file), info.param.file.stem().string(), info.param.target);
+    const std::string name =
+        fmt::format("{}_{}_{}", rule_name_of(info.param.file), info.param.file.stem().string(), info.param.target);
     return replace_all(replace_all(name, "-", "_"), ".", "_");
 }
 
@@ -126,7 +146,8 @@ INSTANTIATE_TEST_SUITE_P(Rules, RuleFixture, testing::ValuesIn(all_cases()), cas
 TEST(Rules, EachHasAFaultyFixtureAndANearMiss) {
     for (const Rule& rule : all_rules()) {
         std::vector<std::string> expectations;
-        for (const fs::path& file : files_below(source_path("tests/rules") / rule.name, ".onnxtxt")) expectations.push_back(Fixture(file).header.at("expect"));
+        for (const fs::path& file : files_below(source_path("tests/rules") / rule.name, ".onnxtxt"))
+            expectations.push_back(Fixture(file).header.at("expect"));
         EXPECT_THAT(expectations, Contains(rule.strategies.empty() ? "open" : "repaired")) << rule.name;
         EXPECT_THAT(expectations, Contains("clean")) << rule.name;
     }
@@ -135,7 +156,8 @@ TEST(Rules, EachHasAFaultyFixtureAndANearMiss) {
 TEST(Rules, CodesAreUnique) { EXPECT_EQ(std::ranges::adjacent_find(all_rules(), {}, &Rule::code), all_rules().end()); }
 
 TEST(Rules, TheReferenceIsCurrent) {
-    EXPECT_TRUE(map_file(source_path("docs/rules.md")).view == rule_reference()) << "run: build/trtmend rules > docs/rules.md";
+    EXPECT_TRUE(map_file(source_path("docs/rules.md")).view == rule_reference())
+        << "run: build/trtmend rules > docs/rules.md";
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Runs models in ONNX Runtime with every value exposed, and holds each fact of the analysis against what really came out.
-// TRTMEND_MORE_MODELS may name a folder of further .onnx files.
+// Runs models in ONNX Runtime with every value exposed, and holds each fact of the analysis against what really came
+// out. TRTMEND_MORE_MODELS may name a folder of further .onnx files.
 
 #include <cmath>
 #include <cstdlib>
@@ -30,7 +30,8 @@ public:
             for (size_t axis = 0; axis < real.dims.size(); ++axis) expect_equal((*facts.shape)[axis], real.dims[axis]);
         }
         for (size_t i = 0; is_numeric(real.type) && i < real.size(); ++i) {
-            ASSERT_TRUE(holds(facts.range, real.real_at(i))) << real.real_at(i) << " is not in " << facts.range.lo << ".." << facts.range.hi;
+            ASSERT_TRUE(holds(facts.range, real.real_at(i)))
+                << real.real_at(i) << " is not in " << facts.range.lo << ".." << facts.range.hi;
             if (!facts.elements) continue;
             const Element& element = facts.elements->at(i);
             EXPECT_TRUE(holds(element.range, real.real_at(i))) << "element " << i;
@@ -39,14 +40,17 @@ public:
     }
 
 private:
-    static bool holds(const Range& range, double value) { return std::isnan(value) ? range.may_be_nan : range.contains(value); }
+    static bool holds(const Range& range, double value) {
+        return std::isnan(value) ? range.may_be_nan : range.contains(value);
+    }
 
     void expect_equal(const Expr& expr, int64_t real) const {
         EXPECT_TRUE(expr.bounds().contains(real)) << expr.text() << " is " << real;
         Sizes sizes;
         for (const Symbol* symbol : expr.symbols()) {
             const Tensor& source = values_.at(symbol->source->name);
-            sizes[Slot::of(*symbol)] = symbol->part == Symbol::Part::Dimension ? source.dims.at(symbol->index) : source.integer_at(symbol->index);
+            sizes[Slot::of(*symbol)] = symbol->part == Symbol::Part::Dimension ? source.dims.at(symbol->index)
+                                                                               : source.integer_at(symbol->index);
         }
         EXPECT_EQ(InputSpace::evaluate(expr, sizes), real) << expr.text();
     }
@@ -66,7 +70,8 @@ TEST_P(Soundness, EveryFactHolds) {
 
     for (Value* value : own_values(model->graph)) {
         const Facts& facts = unconditional[value];
-        if (value->producer != nullptr && !value->is_output() && !facts.is_sequence && is_numeric(facts.type)) model->graph.outputs.push_back(value);
+        if (value->producer != nullptr && !value->is_output() && !facts.is_sequence && is_numeric(facts.type))
+            model->graph.outputs.push_back(value);
     }
     const ScratchFolder scratch;
     save_model(*model, scratch / "exposed.onnx");
@@ -75,7 +80,9 @@ TEST_P(Soundness, EveryFactHolds) {
     constexpr size_t runs = 8;
     size_t checked = 0;
     for (size_t style = 0; style < runs; ++style) {
-        const Sample sample = generator.make(style < 2 ? generator.at(style == 0 ? &InputRange::min : &InputRange::max) : generator.between(), style, "");
+        const Sample sample = generator.make(
+            style < 2 ? generator.at(style == 0 ? &InputRange::min : &InputRange::max) : generator.between(), style,
+            "");
         RunResult result = session.run(sample.inputs, Seconds(20));
         if (!result.ok()) continue;
         ++checked;

@@ -18,7 +18,8 @@ std::vector<fs::path> files_below(const fs::path& folder, std::string_view endin
 }
 
 fs::path write_text_model(const ScratchFolder& scratch, const std::string& text, const std::string& name) {
-    write_file(scratch / name, (contains(text, "ir_version") ? "" : R"(<ir_version: 8, opset_import: ["" : 17]> )") + text);
+    write_file(scratch / name,
+               (contains(text, "ir_version") ? "" : R"(<ir_version: 8, opset_import: ["" : 17]> )") + text);
     return scratch / name;
 }
 
@@ -40,7 +41,8 @@ Fixture::Fixture(fs::path file) : path(std::move(file)) {
     const Bytes text = map_file(path);
     for (const std::string& line : split(is_text_model(path) ? text.view : "", '\n')) {
         const size_t colon = line.find(": ");
-        if (line.starts_with("# ") && colon != std::string::npos) header[line.substr(2, colon - 2)] = line.substr(colon + 2);
+        if (line.starts_with("# ") && colon != std::string::npos)
+            header[line.substr(2, colon - 2)] = line.substr(colon + 2);
     }
 }
 

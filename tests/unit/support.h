@@ -17,7 +17,8 @@ fs::path source_path(const std::string& relative);
 std::vector<fs::path> files_below(const fs::path& folder, std::string_view ending);
 
 /// Writes a model in text syntax, adding a header for opset 17 unless it has one.
-fs::path write_text_model(const ScratchFolder& scratch, const std::string& text, const std::string& name = "model.onnxtxt");
+fs::path write_text_model(const ScratchFolder& scratch, const std::string& text,
+                          const std::string& name = "model.onnxtxt");
 std::unique_ptr<Model> model_from_text(const std::string& text);
 Value* value_named(const Model& model, const std::string& name);
 

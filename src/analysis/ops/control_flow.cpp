@@ -8,7 +8,8 @@ namespace {
 
 /// An expression may leave a subgraph only if it mentions nothing defined inside.
 bool is_visible_outside(const Expr& expr, const Graph& inner) {
-    return std::ranges::none_of(expr.symbols(), [&](const Symbol* symbol) { return encloses(inner, *symbol->source->graph); });
+    return std::ranges::none_of(expr.symbols(),
+                                [&](const Symbol* symbol) { return encloses(inner, *symbol->source->graph); });
 }
 
 Expr exported_dim(const Inference& n, const Expr& dim, const Graph& inner, size_t output, size_t axis) {
@@ -39,7 +40,8 @@ Facts merge_branches(const Inference& n, size_t output, const Branch& a, const B
         const Expr& x = (*shape_a)[axis];
         const Expr& y = (*shape_b)[axis];
         const auto dim = choice(x, y);
-        shape.push_back(dim ? *dim : n.unknown_dim(axis, hull(x.bounds(), y.bounds()), std::max(x.origin(), y.origin()), output));
+        shape.push_back(
+            dim ? *dim : n.unknown_dim(axis, hull(x.bounds(), y.bounds()), std::max(x.origin(), y.origin()), output));
     }
     if (!a.facts.elements || !b.facts.elements || *shape_a != *shape_b) return merged;
     auto& elements = merged.elements.emplace();
@@ -62,7 +64,8 @@ void conditional(Inference& n) {
         if (validity != Validity::Safe) n.doubt();
         if (validity != Validity::Fails) working.push_back(&branch);
     }
-    for (size_t i = 0; i < n.node.outputs().size(); ++i) n.out(i).type = n.analysis()[n.node.branch(true).outputs[i]].type;
+    for (size_t i = 0; i < n.node.outputs().size(); ++i)
+        n.out(i).type = n.analysis()[n.node.branch(true).outputs[i]].type;
     if (working.empty()) n.fail("every branch that it can take fails");
     for (size_t i = 0; i < n.node.outputs().size(); ++i) {
         if (n.node.output(i) == nullptr) continue;
@@ -77,7 +80,11 @@ void conditional(Inference& n) {
 class CarriedValue {
 public:
     CarriedValue(Value& inside, const Facts& initial)
-        : inside_(inside), facts_{.type = initial.type, .is_sequence = initial.is_sequence, .shape = initial.shape, .origin = Origin::Data} {}
+        : inside_(inside),
+          facts_{.type = initial.type,
+                 .is_sequence = initial.is_sequence,
+                 .shape = initial.shape,
+                 .origin = Origin::Data} {}
 
     const Facts& facts() const { return facts_; }
     Value& inside() const { return inside_; }
@@ -116,14 +123,16 @@ void settle(Inference& n, const Graph& body, size_t count, size_t first_input, s
         for (const CarriedValue& value : carried) n.set(value.inside(), value.facts());
         n.visit(body);
         has_changed = false;
-        for (size_t i = 0; i < count; ++i) has_changed |= carried[i].widen(n.analysis()[body.outputs[first_output + i]]);
+        for (size_t i = 0; i < count; ++i)
+            has_changed |= carried[i].widen(n.analysis()[body.outputs[first_output + i]]);
     }
     for (size_t i = 0; i < n.node.outputs().size(); ++i) {
         const Facts& last = n.analysis()[body.outputs[first_output + i]];
         n.out(i) = i < count ? carried[i].facts() : Facts{.type = last.type, .origin = Origin::Data};
         n.out(i).range = i < count ? hull(n.in(first_input + i).range, last.range) : last.range;
         if (auto& shape = n.out(i).shape; shape && n.node.output(i) != nullptr) {
-            for (size_t axis = 0; axis < shape->size(); ++axis) (*shape)[axis] = exported_dim(n, (*shape)[axis], body, i, axis);
+            for (size_t axis = 0; axis < shape->size(); ++axis)
+                (*shape)[axis] = exported_dim(n, (*shape)[axis], body, i, axis);
         }
     }
 }
@@ -135,7 +144,8 @@ void stack(Inference& n, const Graph& body, size_t output, const Value* each, co
     const size_t stacked = n.axis(given_axis, inner->size() + 1);
     Shape shape;
     for (size_t axis = 0; axis <= inner->size(); ++axis) {
-        shape.push_back(axis == stacked ? length : exported_dim(n, (*inner)[axis < stacked ? axis : axis - 1], body, output, axis));
+        shape.push_back(
+            axis == stacked ? length : exported_dim(n, (*inner)[axis < stacked ? axis : axis - 1], body, output, axis));
     }
     n.out(output).shape = shape;
 }
@@ -145,19 +155,30 @@ void loop(Inference& n) {
     const Graph& body = n.node.subgraph("body");
     const auto limit = n.has(0) ? n.in(0).scalar() : std::nullopt;
     const bool is_limited = limit && limit->bounds().is_bounded();
-    const Interval iterations{0, is_limited ? std::clamp<int64_t>(limit->bounds().hi - 1, 0, longest_axis) : longest_axis};
-    const Expr iteration(Symbol{body.inputs[0], Symbol::Part::Element, 0, iterations, Origin::Data, is_limited ? std::optional(*limit - 1) : std::nullopt});
+    const Interval iterations{0,
+                              is_limited ? std::clamp<int64_t>(limit->bounds().hi - 1, 0, longest_axis) : longest_axis};
+    const Expr iteration(Symbol{body.inputs[0], Symbol::Part::Element, 0, iterations, Origin::Data,
+                                is_limited ? std::optional(*limit - 1) : std::nullopt});
     // ONNX Runtime gives these two the shape that the body declares: a scalar, or [1].
-    const auto single = [](const Value* input) { return Shape(input->declared.shape && !input->declared.shape->empty() ? 1 : 0, 1); };
-    n.set(*body.inputs[0], {.type = DataType::Int64, .shape = single(body.inputs[0]), .elements = {{Element::of(iteration)}}, .origin = Origin::Data});
-    n.set(*body.inputs[1], {.type = DataType::Bool, .shape = single(body.inputs[1]), .elements = {{Element::of(1)}}, .origin = Origin::Data});
+    const auto single = [](const Value* input) {
+        return Shape(input->declared.shape && !input->declared.shape->empty() ? 1 : 0, 1);
+    };
+    n.set(*body.inputs[0], {.type = DataType::Int64,
+                            .shape = single(body.inputs[0]),
+                            .elements = {{Element::of(iteration)}},
+                            .origin = Origin::Data});
+    n.set(*body.inputs[1], {.type = DataType::Bool,
+                            .shape = single(body.inputs[1]),
+                            .elements = {{Element::of(1)}},
+                            .origin = Origin::Data});
     const size_t carried = body.inputs.size() - 2;
     settle(n, body, carried, 2, 1);
 
     const bool never_stops_early = n.analysis()[body.outputs[0]].scalar() == 1 && (!n.has(1) || n.in(1).scalar() == 1);
     for (size_t i = carried; i < n.node.outputs().size(); ++i) {
         if (n.node.output(i) == nullptr) continue;
-        const Expr length = is_limited && never_stops_early ? max(*limit, 0) : n.unknown_dim(0, {0, iterations.hi + 1}, Origin::Data, i);
+        const Expr length = is_limited && never_stops_early ? max(*limit, 0)
+                                                            : n.unknown_dim(0, {0, iterations.hi + 1}, Origin::Data, i);
         stack(n, body, i, body.outputs[i + 1], length, 0);
     }
 }
@@ -179,7 +200,8 @@ void scan(Inference& n) {
     for (size_t i = carried; i < body.inputs.size(); ++i) {
         Facts slice{.type = n.in(i).type, .shape = n.in(i).shape, .range = n.in(i).range, .origin = Origin::Data};
         if (slice.shape) {
-            const auto axis = slice.shape->begin() + static_cast<std::ptrdiff_t>(n.axis(axis_of("scan_input_axes", i - carried), slice.shape->size()));
+            const auto axis = slice.shape->begin() + static_cast<std::ptrdiff_t>(n.axis(
+                                                         axis_of("scan_input_axes", i - carried), slice.shape->size()));
             length = *axis;
             slice.shape->erase(axis);
         }

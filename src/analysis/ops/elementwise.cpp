@@ -13,18 +13,6 @@ using Formula = std::function<Element(const Operands&)>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// An expression survives only if storing it neither rounds nor wraps. Arithmetic on sizes alone is taken to fit in
-/// 32 bits, as it must in TensorRT.
-Element stored_as(Element element, DataType type) {
-    if (element.exact) {
-        const Expr& expr = *element.exact;
-        const bool is_size = expr.origin() == Origin::InputDims && (type == DataType::Int64 || type == DataType::Int32);
-        const bool fits = (expr.is_constant() || expr.bounds().is_bounded()) && Range::of(expr.bounds()).within(exact_integers(type));
-        if (fits || is_size) return Element::of(expr);
-    }
-    return {std::nullopt, element.range.stored_as(type)};
-}
-
 /// Which element of an operand lands at `position` of the broadcast result.
 size_t source_position(size_t position, const Ints& result, const Ints& operand) {
     size_t source = 0;
@@ -48,7 +36,7 @@ void apply(Inference& n, const Formula& formula) {
         inputs.push_back(&n.analysis()[value]);
         ranges.push_back({.range = inputs.back()->range});
     }
-    out.range = stored_as(formula(ranges), out.type).range;
+    out.range = formula(ranges).stored_as(out.type).range;
 
     std::vector<Shape> shapes;
     shapes.reserve(inputs.size());
@@ -57,14 +45,17 @@ void apply(Inference& n, const Formula& formula) {
 
     const auto dims = out.static_shape();
     const int64_t count = dims ? element_count(*dims).value_or(INT64_MAX) : INT64_MAX;
-    if (count > most_elements || !std::ranges::all_of(inputs, [](const Facts* input) { return input->elements.has_value(); })) return;
+    if (count > most_elements ||
+        !std::ranges::all_of(inputs, [](const Facts* input) { return input->elements.has_value(); }))
+        return;
     Operands results;
     for (int64_t position = 0; position < count; ++position) {
         Operands operands;
         for (const Facts* input : inputs) {
-            operands.push_back(n.need(input->elements).at(source_position(position, n.need(dims), n.need(input->static_shape()))));
+            operands.push_back(
+                n.need(input->elements).at(source_position(position, n.need(dims), n.need(input->static_shape()))));
         }
-        results.push_back(stored_as(formula(operands), out.type));
+        results.push_back(formula(operands).stored_as(out.type));
     }
     out.elements = results;
 }
@@ -72,7 +63,8 @@ void apply(Inference& n, const Formula& formula) {
 /// Applies a function that is written once for both Expr and Range.
 template <typename Function>
 Element both(const Element& a, const Element& b, Function function) {
-    return {a.exact && b.exact ? std::optional<Expr>(function(*a.exact, *b.exact)) : std::nullopt, function(a.range, b.range)};
+    return {a.exact && b.exact ? std::optional<Expr>(function(*a.exact, *b.exact)) : std::nullopt,
+            function(a.range, b.range)};
 }
 
 template <typename Function>
@@ -89,7 +81,9 @@ const auto larger = [](const auto& a, const auto& b) { return max(a, b); };
 
 Element negated(const Element& x) { return {x.exact ? std::optional(-*x.exact) : std::nullopt, -x.range}; }
 
-Element truth(const std::optional<Expr>& exact) { return exact ? Element::of(*exact) : Element{.range = Range::between(0, 1)}; }
+Element truth(const std::optional<Expr>& exact) {
+    return exact ? Element::of(*exact) : Element{.range = Range::between(0, 1)};
+}
 
 /// Ranges decide a comparison only where doubles are exact.
 bool is_comparable(const Range& range) { return !range.may_be_nan && range.within(exact_integers(DataType::Double)); }
@@ -148,7 +142,8 @@ void divide(Inference& n) {
         if (!is_float(n.out().type)) return Element{truncating_div(x[0], x[1]), range};
         const auto& dividend = x[0].exact;
         const auto& divisor = x[1].exact;
-        return Element{dividend && divisor && proven(less(0, *divisor)) ? exact_div(*dividend, *divisor) : std::nullopt, range};
+        return Element{dividend && divisor && proven(less(0, *divisor)) ? exact_div(*dividend, *divisor) : std::nullopt,
+                       range};
     });
 }
 
@@ -203,7 +198,8 @@ void where(Inference& n) {
         if (condition && condition->is_constant()) return x[proven(*condition) ? 1 : 2];
         const auto& a = x[1].exact;
         const auto& b = x[2].exact;
-        return Element{condition && a && b ? std::optional(select(*condition, *a, *b)) : std::nullopt, hull(x[1].range, x[2].range)};
+        return Element{condition && a && b ? std::optional(select(*condition, *a, *b)) : std::nullopt,
+                       hull(x[1].range, x[2].range)};
     });
 }
 
@@ -229,7 +225,8 @@ void keep_shape(Inference& n) {
     // Kernels approximate these functions, and may overshoot a little.
     constexpr double slack = 1e-3;
     if (is_one_of(n.node.op, {"Sigmoid", "HardSigmoid"})) n.out().range = {-slack, 1 + slack};
-    if (is_one_of(n.node.op, {"Tanh", "Sin", "Cos", "Erf", "Sign", "Softsign"})) n.out().range = {-1 - slack, 1 + slack};
+    if (is_one_of(n.node.op, {"Tanh", "Sin", "Cos", "Erf", "Sign", "Softsign"}))
+        n.out().range = {-1 - slack, 1 + slack};
     if (is_one_of(n.node.op, {"IsNaN", "IsInf"})) n.out().type = DataType::Bool;
     n.out().range = n.out().range.stored_as(n.out().type);
     n.out().shape = n.shape(0);
@@ -245,7 +242,8 @@ void add_elementwise_rules(OperatorRules& rules) {
     rules.add({"Max"}, [](Inference& n) { fold(n, larger); });
     rules.add({"Neg"}, [](Inference& n) { apply(n, [](const Operands& x) { return negated(x[0]); }); });
     rules.add({"Not"}, [](Inference& n) { apply(n, [](const Operands& x) { return opposite(x[0]); }); });
-    rules.add({"Relu"}, [](Inference& n) { apply(n, [](const Operands& x) { return both(x[0], Element::of(0), larger); }); });
+    rules.add({"Relu"},
+              [](Inference& n) { apply(n, [](const Operands& x) { return both(x[0], Element::of(0), larger); }); });
     rules.add({"Pow", "Mean", "PRelu", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"},
               [](Inference& n) { apply(n, [](const Operands&) { return Element{}; }); });
     rules.add({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}, compare);
@@ -257,9 +255,10 @@ void add_elementwise_rules(OperatorRules& rules) {
     rules.add({"Where"}, where);
     rules.add({"Floor", "Ceil", "Round"}, round);
     rules.add({"Abs"}, absolute);
-    rules.add({"Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid",
-               "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Mish", "Reciprocal", "Selu", "Sigmoid", "Sign", "Sin", "Sinh",
-               "Softplus", "Softsign", "Sqrt", "Tan", "Tanh", "ThresholdedRelu"},
+    rules.add({"Acos",     "Acosh", "Asin",       "Asinh", "Atan",           "Atanh",     "Celu",  "Cos",   "Cosh",
+               "Elu",      "Erf",   "Exp",        "Gelu",  "HardSigmoid",    "HardSwish", "IsInf", "IsNaN", "LeakyRelu",
+               "Log",      "Mish",  "Reciprocal", "Selu",  "Sigmoid",        "Sign",      "Sin",   "Sinh",  "Softplus",
+               "Softsign", "Sqrt",  "Tan",        "Tanh",  "ThresholdedRelu"},
               keep_shape);
 }
 

@@ -36,9 +36,11 @@ void slice(Inference& n) {
     const auto parts = slice_axes(n.node, n.analysis());
     if (!parts) {
         n.doubt();
-        const auto listed = n.has(3) && n.in(3).constant() ? n.axes(n.constants(3), shape.size()) : std::vector<size_t>{};
+        const auto listed =
+            n.has(3) && n.in(3).constant() ? n.axes(n.constants(3), shape.size()) : std::vector<size_t>{};
         for (size_t axis = 0; axis < shape.size(); ++axis) {
-            if (listed.empty() || std::ranges::count(listed, axis) > 0) shape[axis] = n.unknown_dim(axis, {0, shape[axis].bounds().hi});
+            if (listed.empty() || std::ranges::count(listed, axis) > 0)
+                shape[axis] = n.unknown_dim(axis, {0, shape[axis].bounds().hi});
         }
     }
     for (const SliceAxis& part : parts.value_or(std::vector<SliceAxis>{})) {
@@ -53,7 +55,8 @@ void require_indices_within(Inference& n, size_t input, const Expr& length) {
     const Facts& indices = n.in(input);
     if (const auto all = indices.integers()) {
         for (const Expr& index : *all) {
-            n.require(min(less(index, length), less_equal(-length, index)), "an index lies outside an axis of length " + length.text());
+            n.require(min(less(index, length), less_equal(-length, index)),
+                      "an index lies outside an axis of length " + length.text());
         }
         return;
     }
@@ -106,7 +109,8 @@ void one_hot(Inference& n) {
     Shape shape = n.shape(0);
     const size_t axis = n.axis(n.node.integer("axis", -1), shape.size() + 1);
     const auto depth = n.in(1).scalar();
-    shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), depth && proven(less(0, *depth)) ? *depth : n.unknown_dim(axis));
+    shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis),
+                 depth && proven(less(0, *depth)) ? *depth : n.unknown_dim(axis));
     n.out().shape = shape;
     n.move_elements({2});
 }
@@ -143,7 +147,8 @@ void trilu(Inference& n) {
 
 std::optional<std::vector<SliceAxis>> slice_axes(const Node& slice, const Analysis& analysis) {
     const auto operand = [&](size_t input, const char* attribute) -> std::optional<Shape> {
-        return slice.input(input) != nullptr ? analysis[slice.input(input)].integers() : to_shape(slice.integers(attribute));
+        return slice.input(input) != nullptr ? analysis[slice.input(input)].integers()
+                                             : to_shape(slice.integers(attribute));
     };
     const auto& shape = analysis[slice.input(0)].shape;
     const auto starts = operand(1, "starts");
@@ -156,7 +161,8 @@ std::optional<std::vector<SliceAxis>> slice_axes(const Node& slice, const Analys
     for (size_t i = 0; i < starts->size(); ++i) {
         const auto given = i < axes->size() ? (*axes)[i].constant() : static_cast<int64_t>(i);
         const auto step = i < steps->size() ? (*steps)[i].constant() : 1;
-        if (!given || !step || *step == 0 || *given < -std::ssize(*shape) || *given >= std::ssize(*shape)) return std::nullopt;
+        if (!given || !step || *step == 0 || *given < -std::ssize(*shape) || *given >= std::ssize(*shape))
+            return std::nullopt;
         const size_t axis = *given < 0 ? *given + std::ssize(*shape) : *given;
         try {
             parts.push_back(slice_axis(axis, (*shape)[axis], (*starts)[i], (*ends)[i], *step));

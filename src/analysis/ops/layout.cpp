@@ -37,7 +37,8 @@ Expr wildcard_size(Inference& n, const Shape& others, size_t axis) {
     if (divisor == 0) n.give_up();
     if (auto quotient = exact_div(total, divisor)) return *quotient;
     const bool may_be_empty = !proven(less(0, volume(n.shape(0))));
-    if (total.is_constant() && divisor.is_constant() && !may_be_empty) n.fail("the new shape does not divide the number of elements");
+    if (total.is_constant() && divisor.is_constant() && !may_be_empty)
+        n.fail("the new shape does not divide the number of elements");
     n.doubt();
     return proven(less(0, divisor)) && !may_be_empty ? floor_div(total, divisor) : n.unknown_dim(axis);
 }
@@ -109,7 +110,8 @@ void transpose(Inference& n) {
     const Shape& shape = n.shape(0);
     Shape result(shape.rbegin(), shape.rend());
     if (const auto* order = n.node.find<Ints>("perm")) {
-        if (order->size() != shape.size()) n.fail("its permutation does not fit the rank " + std::to_string(shape.size()));
+        if (order->size() != shape.size())
+            n.fail("its permutation does not fit the rank " + std::to_string(shape.size()));
         std::ranges::transform(n.axes(*order, shape.size()), result.begin(), [&](size_t axis) { return shape[axis]; });
     }
     n.out().shape = result;

@@ -12,7 +12,8 @@ namespace trtmend {
 namespace {
 
 void require_rank(const Inference& n, size_t input, size_t rank) {
-    if (n.shape(input).size() != rank) n.fail(fmt::format("its input has rank {}, not {}", n.shape(input).size(), rank));
+    if (n.shape(input).size() != rank)
+        n.fail(fmt::format("its input has rank {}, not {}", n.shape(input).size(), rank));
 }
 
 /// The geometry of a sliding window along one spatial axis.
@@ -87,7 +88,8 @@ void transposed_convolution(Inference& n) {
         } else if (window.keeps_size) {
             size = proven(less_equal(window.stride, window.extent)) ? size * window.stride : n.unknown_dim(axis + 2);
         } else {
-            size = (size - 1) * window.stride + window.extent + (axis < extra.size() ? extra[axis] : 0) - window.pad_before - window.pad_after;
+            size = (size - 1) * window.stride + window.extent + (axis < extra.size() ? extra[axis] : 0) -
+                   window.pad_before - window.pad_after;
         }
     }
     n.out().shape = shape;
@@ -130,7 +132,9 @@ void matrix_product(Inference& n) {
     const Shape& b = n.shape(1);
     if (a.empty() || b.empty()) n.fail("it multiplies a scalar");
     n.unify(a.back(), b[b.size() - std::min<size_t>(b.size(), 2)]);
-    const auto batch_of = [](const Shape& shape) { return Shape(shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 2)); };
+    const auto batch_of = [](const Shape& shape) {
+        return Shape(shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 2));
+    };
     Shape shape = n.broadcast({batch_of(a), batch_of(b)});
     if (a.size() > 1) shape.push_back(a[a.size() - 2]);
     if (b.size() > 1) shape.push_back(b.back());
@@ -170,7 +174,8 @@ void recurrence(Inference& n) {
 /// floor(size * scale), which runtimes compute in float: exact for a power of two or a small whole number.
 Expr scaled_size(const Inference& n, const Expr& size, const Range& scale, size_t axis) {
     int exponent = 0;
-    if (scale.is_point() && scale.lo >= 1 && scale.lo <= 64 && scale.lo == std::floor(scale.lo)) return size * static_cast<int64_t>(scale.lo);
+    if (scale.is_point() && scale.lo >= 1 && scale.lo <= 64 && scale.lo == std::floor(scale.lo))
+        return size * static_cast<int64_t>(scale.lo);
     if (scale.is_point() && std::frexp(scale.lo, &exponent) == 0.5 && std::abs(exponent) < 8 && exponent <= 0) {
         return floor_div(size, int64_t{1} << static_cast<unsigned>(1 - exponent));
     }

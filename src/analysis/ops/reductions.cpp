@@ -8,11 +8,14 @@
 namespace trtmend {
 namespace {
 
+constexpr size_t longest_followed_reduction = 8;
+
 Shape reduced_shape(const Inference& n, const std::vector<size_t>& axes) {
     Shape result;
     for (size_t axis = 0; axis < n.shape(0).size(); ++axis) {
         const bool is_reduced = std::ranges::count(axes, axis) > 0;
-        if (!is_reduced || n.node.integer("keepdims", 1) != 0) result.push_back(is_reduced ? Expr(1) : n.shape(0)[axis]);
+        if (!is_reduced || n.node.integer("keepdims", 1) != 0)
+            result.push_back(is_reduced ? Expr(1) : n.shape(0)[axis]);
     }
     return result;
 }
@@ -23,16 +26,21 @@ Range sum_range(const Inference& n, const Expr& count) {
     return (n.in(0).range * Range::of(Interval{0, count.bounds().hi})).stored_as(n.in(0).type);
 }
 
-/// Only sizes are followed through a reduction, since a sum of other integers may wrap around.
-std::optional<std::vector<Expr>> followed_sizes(const Inference& n) {
-    const bool is_size = n.in(0).origin <= Origin::InputDims && (n.in(0).type == DataType::Int64 || n.in(0).type == DataType::Int32);
-    return is_size ? n.in(0).integers() : std::nullopt;
+/// Constants are left to ONNX Runtime, and floats would round on the way.
+std::optional<std::vector<Expr>> symbolic_integers(const Inference& n) {
+    auto values = is_integer(n.in(0).type) ? n.in(0).integers() : std::nullopt;
+    return values && !constants_of(*values) ? values : std::nullopt;
 }
 
+Element stored(const Inference& n, const Expr& result) { return Element{result}.stored_as(n.in(0).type); }
+
 void reduce_all_elements(Inference& n) {
-    const auto values = followed_sizes(n);
+    const auto values = symbolic_integers(n);
     const std::string& op = n.node.op;
-    if (!values || values->empty() || constants_of(*values) || !is_one_of(op, {"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax"})) return;
+    // A long sum of data would only be thrown away as too heavy.
+    if (!values || values->size() > longest_followed_reduction ||
+        !is_one_of(op, {"ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax"}))
+        return;
     Expr result = values->front();
     for (size_t i = 1; i < values->size(); ++i) {
         const Expr& next = (*values)[i];
@@ -41,7 +49,7 @@ void reduce_all_elements(Inference& n) {
         if (op == "ReduceMin") result = min(result, next);
         if (op == "ReduceMax") result = max(result, next);
     }
-    n.out().elements = {Element::of(result)};
+    n.out().elements = {stored(n, result)};
 }
 
 void reduce(Inference& n) {
@@ -75,7 +83,8 @@ void set_positions(Inference& n, size_t output, const Expr& length) {
     auto& elements = facts.elements.emplace();
     for (int64_t i = 0; i < *count; ++i) {
         const Origin origin = std::max(facts.origin, Origin::InputDims);
-        elements.push_back(Element::of(Expr(Symbol{n.node.output(output), Symbol::Part::Element, elements.size(), bounds, origin, length - 1})));
+        elements.push_back(Element::of(
+            Expr(Symbol{n.node.output(output), Symbol::Part::Element, elements.size(), bounds, origin, length - 1})));
     }
 }
 
@@ -108,13 +117,13 @@ void cumulative_sum(Inference& n) {
     const Ints axis = n.constants(1);
     if (axis.size() != 1) n.give_up();
     n.out().range = sum_range(n, n.shape(0)[n.axis(axis[0], n.shape(0).size())]);
-    const auto values = followed_sizes(n);
-    if (!values || constants_of(*values) || n.shape(0).size() != 1) return;
+    const auto values = symbolic_integers(n);
+    if (!values || values->size() > longest_followed_reduction || n.shape(0).size() != 1) return;
     std::vector<Element> sums(values->size());
     Expr sum = 0;
     for (size_t step = 0; step < sums.size(); ++step) {
         const size_t i = n.node.integer("reverse", 0) != 0 ? sums.size() - 1 - step : step;
-        sums[i] = Element::of(n.node.integer("exclusive", 0) != 0 ? sum : sum + (*values)[i]);
+        sums[i] = stored(n, n.node.integer("exclusive", 0) != 0 ? sum : sum + (*values)[i]);
         sum = sum + (*values)[i];
     }
     n.out().elements = sums;
@@ -130,8 +139,8 @@ void softmax(Inference& n) {
 }  // namespace
 
 void add_reduction_rules(OperatorRules& rules) {
-    rules.add({"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd",
-               "ReduceSum", "ReduceSumSquare"},
+    rules.add({"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin",
+               "ReduceProd", "ReduceSum", "ReduceSumSquare"},
               reduce);
     rules.add({"ArgMax", "ArgMin"}, arg_extreme);
     rules.add({"TopK"}, top_k);

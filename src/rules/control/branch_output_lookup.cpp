@@ -13,7 +13,9 @@ Values outputs_as_guessed(const Graph& branch) {
         for (Value* value : node->outputs()) {
             // Weights make no layer, unless they leave the branch.
             if (value == nullptr || (node->is("Constant") && !value->is_output())) continue;
-            if (std::ranges::any_of(branch.outputs, [&](const Value* output) { return value->name.starts_with(output->name); })) guessed.push_back(value);
+            if (std::ranges::any_of(branch.outputs,
+                                    [&](const Value* output) { return value->name.starts_with(output->name); }))
+                guessed.push_back(value);
         }
     }
     return guessed;
@@ -26,9 +28,14 @@ void detect(const Inspection& in, Faults& faults) {
         for (const Graph* branch : node->subgraphs()) {
             const Values guessed = outputs_as_guessed(*branch);
             if (guessed == branch->outputs) continue;
-            const auto impostor = std::ranges::find_if(guessed, [&](const Value* value) { return std::ranges::count(branch->outputs, value) == 0; });
-            faults.push_back({node, impostor != guessed.end() ? fmt::format("the target would take '{}' for an output of its branch", (*impostor)->name)
-                                                              : "a branch does not compute its outputs in the order in which it returns them", limit});
+            const auto impostor = std::ranges::find_if(
+                guessed, [&](const Value* value) { return std::ranges::count(branch->outputs, value) == 0; });
+            faults.push_back(
+                {node,
+                 impostor != guessed.end()
+                     ? fmt::format("the target would take '{}' for an output of its branch", (*impostor)->name)
+                     : "a branch does not compute its outputs in the order in which it returns them",
+                 limit});
             break;
         }
     }
@@ -57,8 +64,11 @@ Rule branch_output_lookup_rule() {
         .code = "TM307",
         .name = "branch-output-lookup",
         .title = "The target mistakes which tensors a branch returns",
-        .problem = "TensorRT 8's parser finds a branch's outputs among its layers, in their order, by the start of their names. With an "
-                   "output `keys`, it also takes `keys.3`. It then complains of unequal shapes, or silently returns the wrong tensor.",
+        .problem =
+            "TensorRT 8's parser finds a branch's outputs among its layers, in their order, by the start of their "
+            "names. With an "
+            "output `keys`, it also takes `keys.3`. It then complains of unequal shapes, or silently returns the wrong "
+            "tensor.",
         .repair = "Each branch ends in a copy of every output, in order, with a name that no other begins with.",
         .advice = "Rename the outputs of the branches.",
         .detect = detect,

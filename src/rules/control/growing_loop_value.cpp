@@ -5,12 +5,14 @@
 namespace trtmend {
 namespace {
 
-/// `next` is written in terms of `before`'s own symbols, so a difference that is known at all shows as a formula in them.
+/// `next` is written in terms of `before`'s own symbols, so a difference that is known at all shows as a formula in
+/// them.
 bool changes(const Expr& before, const Expr& next) {
     const Symbol* own = before.as_symbol();
     if (before == next || own == nullptr) return refuted(equal(before, next));
     const auto symbols = next.symbols();
-    const bool follows_before = std::ranges::any_of(symbols, [&](const Symbol* symbol) { return symbol->source == own->source; });
+    const bool follows_before =
+        std::ranges::any_of(symbols, [&](const Symbol* symbol) { return symbol->source == own->source; });
     return next.origin() == Origin::Data || (follows_before && proven(less_equal(before, next)));
 }
 
@@ -25,7 +27,12 @@ void detect(const Inspection& in, Faults& faults) {
             if (!before || !next || !first || before->size() != next->size()) continue;
             const bool is_reset = constants_of(*first) && constants_of(*next) && *first != *next;
             if (!is_reset && std::ranges::equal(*before, *next, std::not_fn(changes))) continue;
-            faults.push_back({.node = node, .summary = fmt::format("its carried value '{}' starts as {} and changes shape between iterations", body.inputs[i]->name, shape_text(*first)), .limit = in.limit("loop/fixed-carried-shape"), .operand = i});
+            faults.push_back(
+                {.node = node,
+                 .summary = fmt::format("its carried value '{}' starts as {} and changes shape between iterations",
+                                        body.inputs[i]->name, shape_text(*first)),
+                 .limit = in.limit("loop/fixed-carried-shape"),
+                 .operand = i});
         }
     }
 }
@@ -37,7 +44,9 @@ Rule growing_loop_value_rule() {
         .code = "TM305",
         .name = "growing-loop-value",
         .title = "A value that a Loop carries changes shape",
-        .problem = "In TensorRT a carried value has the same shape in every iteration, so a loop cannot grow one by concatenation.",
+        .problem =
+            "In TensorRT a carried value has the same shape in every iteration, so a loop cannot grow one by "
+            "concatenation.",
         .advice = "Allocate the full size before the loop and write into it by index; then export again.",
         .detect = detect,
     };

@@ -7,7 +7,8 @@ namespace {
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("if/constant-condition");
     for (Node* node : in.nodes) {
-        if (limit != nullptr && node->is("If") && !node->input(0)->constant()) faults.push_back({node, "its condition is computed", limit});
+        if (limit != nullptr && node->is("If") && !node->input(0)->constant())
+            faults.push_back({node, "its condition is computed", limit});
     }
 }
 
@@ -19,10 +20,13 @@ Rule if_at_run_time_rule() {
         .name = "if-at-run-time",
         .title = "The target has no If",
         .problem = "Before 8.2, the condition of an If must be an initializer.",
-        .repair = "As for TM301. An If that remains is replaced by Where, if neither branch can fail; both are then always evaluated.",
+        .repair =
+            "As for TM301. An If that remains is replaced by Where, if neither branch can fail; both are then always "
+            "evaluated.",
         .advice = "Export one model for each branch, or give a profile that decides the condition.",
         .detect = detect,
-        .strategies = {inline_decided_if, inline_only_working_branch, merge_branches, select_with_where, sink_into_branches},
+        .strategies = {inline_decided_if, inline_only_working_branch, merge_branches, select_with_where,
+                       sink_into_branches},
     };
 }
 

@@ -17,13 +17,21 @@ Rule if_shape_mismatch_rule() {
         .code = "TM301",
         .name = "if-shape-mismatch",
         .title = "The branches of an If return different shapes",
-        .problem = "Up to 10.10 both branches must return the same shape, and later the same rank. PyTorch exports `squeeze(dim)` of a "
-                   "dynamic axis as such an If. Forcing every If to one branch, the usual workaround, changes the model wherever the "
-                   "other branch is taken.",
-        .repair = "The If is inlined when its condition is proven, or when only one branch lets the model run. Otherwise its consumers "
-                  "are copied into both branches, at most 256 nodes, until the shapes agree. If the branches then provably compute "
-                  "the same, one of them serves alone.",
-        .advice = "Give a profile that decides the condition (a batch that is always 1, or never), or make both branches return one shape and export again.",
+        .problem =
+            "Up to 10.10 both branches must return the same shape, and later the same rank. PyTorch exports "
+            "`squeeze(dim)` of a "
+            "dynamic axis as such an If. Forcing every If to one branch, the usual workaround, changes the model "
+            "wherever the "
+            "other branch is taken.",
+        .repair =
+            "The If is inlined when its condition is proven, or when only one branch lets the model run. Otherwise its "
+            "consumers "
+            "are copied into both branches, at most 256 nodes, until the shapes agree. If the branches then provably "
+            "compute "
+            "the same, one of them serves alone.",
+        .advice =
+            "Give a profile that decides the condition (a batch that is always 1, or never), or make both branches "
+            "return one shape and export again.",
         .detect = detect,
         .strategies = {inline_decided_if, inline_only_working_branch, merge_branches, sink_into_branches},
     };

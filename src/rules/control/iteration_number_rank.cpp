@@ -11,9 +11,14 @@ void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (limit == nullptr || !node->is("Loop")) continue;
         Value* iteration = node->subgraph("body").inputs[0];
-        const auto use = std::ranges::find_if(iteration->uses, [](const Use& one) { return !one.node->is("Reshape") || one.index != 0; });
+        const auto use = std::ranges::find_if(
+            iteration->uses, [](const Use& one) { return !one.node->is("Reshape") || one.index != 0; });
         if (in.facts[iteration].rank() != 0 || use == iteration->uses.end()) continue;
-        faults.push_back({node, fmt::format("the target gives its iteration number the shape [1], so {} gains an axis", describe(*use->node)), limit, {node, use->node}});
+        faults.push_back({node,
+                          fmt::format("the target gives its iteration number the shape [1], so {} gains an axis",
+                                      describe(*use->node)),
+                          limit,
+                          {node, use->node}});
     }
 }
 
@@ -32,8 +37,10 @@ Rule iteration_number_rank_rule() {
         .code = "TM304",
         .name = "iteration-number-rank",
         .title = "The target makes a Loop's iteration number a vector",
-        .problem = "TensorRT 8 gives the iteration number the shape [1] where ONNX has a scalar. A Gather at it keeps an axis, and "
-                   "some later node fails, typically a Gemm.",
+        .problem =
+            "TensorRT 8 gives the iteration number the shape [1] where ONNX has a scalar. A Gather at it keeps an "
+            "axis, and "
+            "some later node fails, typically a Gemm.",
         .repair = "The number is reshaped to a scalar at the start of the body.",
         .advice = "Index with a counter that the loop carries.",
         .detect = detect,

@@ -16,16 +16,21 @@ bool has_equal_ranks(const Node& if_node, const Analysis& facts) {
 
 void inspect(const Inspection& in, Node& if_node, Faults& faults) {
     const Limit* both = in.limit("if/checks-both-branches");
-    const bool is_parsed_as_choice = !in.unconditional.decided_branch(if_node) && has_equal_ranks(if_node, in.unconditional);
+    const bool is_parsed_as_choice =
+        !in.unconditional.decided_branch(if_node) && has_equal_ranks(if_node, in.unconditional);
     const Limit* dead = is_parsed_as_choice ? in.limit("if/checks-dead-branch") : nullptr;
     const bool tests_a_size = in.unconditional[if_node.input(0)].origin == Origin::InputDims;
     for (const Graph* branch : if_node.subgraphs()) {
         for (Node* node : branch->nodes) {
             const Validity validity = in.facts.validity(*node);
-            const bool is_guarded_squeeze = tests_a_size && node->is("Squeeze") && validity == Validity::MayFail && in.facts[node->output()].shape;
+            const bool is_guarded_squeeze =
+                tests_a_size && node->is("Squeeze") && validity == Validity::MayFail && in.facts[node->output()].shape;
             const Limit* limit = both != nullptr || is_guarded_squeeze ? both : dead;
             if (limit == nullptr || (validity != Validity::Fails && !is_guarded_squeeze)) continue;
-            faults.push_back({&if_node, fmt::format("{} fits its input only when its branch is taken", describe(*node)), limit, {&if_node, node}});
+            faults.push_back({&if_node,
+                              fmt::format("{} fits its input only when its branch is taken", describe(*node)),
+                              limit,
+                              {&if_node, node}});
             return;
         }
     }
@@ -47,7 +52,8 @@ Outcome squeeze_to_gather(Workshop& shop, const Fault& fault) {
     std::ranges::sort(axes);
     Emitter e(squeeze);
     Value* x = squeeze.input(0);
-    for (const int64_t axis : axes | std::views::reverse) x = e.op("Gather", {x, e.scalar(DataType::Int64, 0)}, {{"axis", axis}});
+    for (const int64_t axis : axes | std::views::reverse)
+        x = e.op("Gather", {x, e.scalar(DataType::Int64, 0)}, {{"axis", axis}});
     Outcome outcome = repaired("turns the Squeeze into a Gather of the first entry, which fits any length");
     outcome.homes = {squeeze.home};
     replace_node(squeeze, {x});
@@ -61,8 +67,10 @@ Rule untaken_branch_rule() {
         .code = "TM303",
         .name = "untaken-branch",
         .title = "A branch has invalid shapes when it is not taken",
-        .problem = "Older releases check the shapes in both branches of an If, whichever is taken. A Squeeze that the condition "
-                   "protects is then refused, or gives the result a wrong shape.",
+        .problem =
+            "Older releases check the shapes in both branches of an If, whichever is taken. A Squeeze that the "
+            "condition "
+            "protects is then refused, or gives the result a wrong shape.",
         .repair = "The If is inlined as for TM301, or the Squeeze becomes a Gather.",
         .advice = "Give a profile that decides the condition, or export one model for each branch.",
         .detect = detect,

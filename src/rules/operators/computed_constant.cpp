@@ -11,9 +11,14 @@ void detect(const Inspection& in, Faults& faults) {
             Value* input = node->input(i);
             if (input == nullptr || input->constant()) continue;
             const Limit* limit = in.limit("constant-input", node->op, i);
-            if (limit == nullptr && in.unconditional[input].origin != Origin::Constant) limit = in.limit("static-input", node->op, i);
+            if (limit == nullptr && in.unconditional[input].origin != Origin::Constant)
+                limit = in.limit("static-input", node->op, i);
             if (limit == nullptr) continue;
-            Fault fault{.node = node, .summary = fmt::format("input {} of {} must be an initializer, but is computed", i, describe(*node)), .limit = limit, .operand = i};
+            Fault fault{
+                .node = node,
+                .summary = fmt::format("input {} of {} must be an initializer, but is computed", i, describe(*node)),
+                .limit = limit,
+                .operand = i};
             if (input->producer != nullptr) {
                 fault.node = input->producer;
                 fault.chain = {input->producer, node};
@@ -29,11 +34,13 @@ Outcome make_constant(Workshop& shop, const Fault& fault) {
     const auto tensor = fold(input, shop.facts);
     if (!tensor) {
         const auto exprs = shop.facts[&input].integers();
-        return declined(exprs ? "its value varies: " + shape_text(*exprs) : "its value is not known before the model runs");
+        return declined(exprs ? "its value varies: " + shape_text(*exprs)
+                              : "its value is not known before the model runs");
     }
     node.set_input(fault.operand, Emitter(node).constant(*tensor));
     const bool is_short = is_integer(tensor->type) && tensor->size() <= 8;
-    return repaired(is_short ? "replaces it by its value, " + dims_text(tensor->integers()) : "replaces it by its value");
+    return repaired(is_short ? "replaces it by its value, " + dims_text(tensor->integers())
+                             : "replaces it by its value");
 }
 
 }  // namespace
@@ -43,8 +50,10 @@ Rule computed_constant_rule() {
         .code = "TM104",
         .name = "computed-constant",
         .title = "An input that must be an initializer is computed",
-        .problem = "The parser reads some inputs itself, such as a reduction's axes and, in older releases, Slice's axes and TopK's K. "
-                   "It does not evaluate the nodes before them, not even an Unsqueeze of a constant.",
+        .problem =
+            "The parser reads some inputs itself, such as a reduction's axes and, in older releases, Slice's axes and "
+            "TopK's K. "
+            "It does not evaluate the nodes before them, not even an Unsqueeze of a constant.",
         .repair = "The input is replaced by its value, if that follows from constants, ranks and sizes.",
         .advice = "Fix the sizes that it depends on with --shapes, or make it a Python constant and export again.",
         .detect = detect,

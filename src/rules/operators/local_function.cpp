@@ -6,7 +6,8 @@ namespace {
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("local-functions");
     if (limit == nullptr || in.model.inlined_functions.empty()) return;
-    faults.push_back({nullptr, "the model defines " + join(in.model.inlined_functions, ", ") + " as local functions", limit});
+    faults.push_back(
+        {nullptr, "the model defines " + join(in.model.inlined_functions, ", ") + " as local functions", limit});
 }
 
 // load_model() has inlined them for the analysis. What is left to decide is that this form is the one to save.
@@ -22,7 +23,9 @@ Rule local_function_rule() {
         .code = "TM103",
         .name = "local-function",
         .title = "The target does not read local functions",
-        .problem = "PyTorch's newer exporter keeps modules as functions inside the model. Before 9.0, TensorRT takes them for plugins.",
+        .problem =
+            "PyTorch's newer exporter keeps modules as functions inside the model. Before 9.0, TensorRT takes them for "
+            "plugins.",
         .repair = "Each call is replaced by the function's body.",
         .advice = "Export the model with its functions inlined.",
         .detect = detect,

@@ -29,7 +29,14 @@ void detect(const Inspection& in, Faults& faults) {
             const auto* text = std::get_if<std::string>(&entry.value);
             if (is_stated && (text == nullptr || node->text(entry.attribute, "") != *text)) continue;
             if (const Limit* limit = in.limit(is_stated ? "stated-default" : "default", entry.op, entry.attribute)) {
-                faults.push_back({.node = node, .summary = fmt::format(is_stated ? fmt::runtime("the target refuses '{}' even at its default") : fmt::runtime("it omits '{}', for which the target has another default than ONNX"), entry.attribute), .limit = limit, .operand = i});
+                faults.push_back(
+                    {.node = node,
+                     .summary = fmt::format(
+                         is_stated ? fmt::runtime("the target refuses '{}' even at its default")
+                                   : fmt::runtime("it omits '{}', for which the target has another default than ONNX"),
+                         entry.attribute),
+                     .limit = limit,
+                     .operand = i});
             }
         }
     }
@@ -37,7 +44,8 @@ void detect(const Inspection& in, Faults& faults) {
 
 Outcome restate(Workshop& /*shop*/, const Fault& fault) {
     const Default& entry = defaults().at(fault.operand);
-    if (std::erase_if(fault.node->attributes, [&](const auto& attribute) { return attribute.first == entry.attribute; }) > 0) {
+    if (std::erase_if(fault.node->attributes,
+                      [&](const auto& attribute) { return attribute.first == entry.attribute; }) > 0) {
         return repaired("omits the attribute");
     }
     fault.node->set(entry.attribute, entry.value);
@@ -51,7 +59,9 @@ Rule misread_default_rule() {
         .code = "TM108",
         .name = "misread-default",
         .title = "The target misreads an attribute's default",
-        .problem = "A few importers assume another default than ONNX, and silently compute something else. One refuses a default that is written out.",
+        .problem =
+            "A few importers assume another default than ONNX, and silently compute something else. One refuses a "
+            "default that is written out.",
         .repair = "The default is stated, or omitted, as the target needs.",
         .advice = "State the attribute when you export.",
         .detect = detect,

@@ -7,7 +7,8 @@ namespace {
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (!node->domain.empty() || in.facts[node->input(0)].rank() != 1) continue;
-        if (const Limit* limit = in.limit("rank-one", node->op)) faults.push_back({node, "its input is a vector", limit});
+        if (const Limit* limit = in.limit("rank-one", node->op))
+            faults.push_back({node, "its input is a vector", limit});
     }
 }
 

@@ -13,21 +13,30 @@ void inspect_top_k(const Inspection& in, Node* node, Faults& faults) {
     if (!k || k->bounds().hi <= largest_k) return;
     // A bound as loose as "any length" says only that K is not known.
     if (k->bounds().lo <= largest_k && (k->bounds().hi >= longest_axis || k->origin() == Origin::Data)) return;
-    faults.push_back({node, fmt::format("its K reaches {}, above the {} that the target allows", k->bounds().hi, largest_k), in.limit("k-above-3840")});
+    faults.push_back({node,
+                      fmt::format("its K reaches {}, above the {} that the target allows", k->bounds().hi, largest_k),
+                      in.limit("k-above-3840")});
 }
 
 void detect(const Inspection& in, Faults& faults) {
     const auto is_too_deep = [&](const Value* value) { return in.facts[value].rank() > highest_rank; };
     const auto report_rank = [&](Node* node, Value* value) {
-        faults.push_back({.node = node, .summary = fmt::format("'{}' has rank {}, above the {} that the target allows", value->name, in.facts[value].rank().value_or(0), highest_rank), .limit = in.limit("rank-above-8"), .value = value});
+        faults.push_back({.node = node,
+                          .summary = fmt::format("'{}' has rank {}, above the {} that the target allows", value->name,
+                                                 in.facts[value].rank().value_or(0), highest_rank),
+                          .limit = in.limit("rank-above-8"),
+                          .value = value});
     };
     for (Value* input : in.model.inputs()) {
         if (is_too_deep(input)) report_rank(nullptr, input);
     }
     for (Node* node : in.nodes) {
-        if (is_too_deep(node->output()) && std::ranges::none_of(node->inputs(), is_too_deep)) report_rank(node, node->output());
+        if (is_too_deep(node->output()) && std::ranges::none_of(node->inputs(), is_too_deep))
+            report_rank(node, node->output());
         if (node->is("TopK")) inspect_top_k(in, node, faults);
-        if (const Limit* limit = node->is("GridSample") && in.facts[node->input(0)].rank() == 5 ? in.limit("rank-5/GridSample") : nullptr) {
+        if (const Limit* limit = node->is("GridSample") && in.facts[node->input(0)].rank() == 5
+                                     ? in.limit("rank-5/GridSample")
+                                     : nullptr) {
             faults.push_back({node, "it samples a volume, and the target only images", limit});
         }
     }
@@ -40,7 +49,9 @@ Rule size_limit_rule() {
         .code = "TM109",
         .name = "size-limit",
         .title = "A rank or a TopK is larger than the target allows",
-        .problem = "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes rank 4 only.",
+        .problem =
+            "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes "
+            "rank 4 only.",
         .advice = "Merge axes, or lower K (a smaller --maxShapes may do it), and export again.",
         .detect = detect,
     };

@@ -15,10 +15,12 @@ std::optional<size_t> sliced_axis_count(const Node& slice, const Analysis& facts
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("slice-needs-axes");
     for (Node* node : in.nodes) {
-        if (limit == nullptr || !node->is("Slice") || node->input(3) != nullptr || node->attribute("axes") != nullptr) continue;
+        if (limit == nullptr || !node->is("Slice") || node->input(3) != nullptr || node->attribute("axes") != nullptr)
+            continue;
         const auto count = sliced_axis_count(*node, in.facts);
         const auto rank = in.facts[node->input(0)].rank();
-        if (count && rank && *count < *rank) faults.push_back({node, fmt::format("it has no axes, and slices only {} of {}", *count, *rank), limit});
+        if (count && rank && *count < *rank)
+            faults.push_back({node, fmt::format("it has no axes, and slices only {} of {}", *count, *rank), limit});
     }
 }
 
@@ -31,7 +33,8 @@ Outcome state_axes(Workshop& shop, const Fault& fault) {
     if (slice.input(1) == nullptr) {
         slice.set("axes", axes);
     } else {
-        slice.set_input(3, Emitter(slice).constant(Tensor::of_integers(shop.facts[slice.input(1)].type, {std::ssize(axes)}, axes)));
+        slice.set_input(
+            3, Emitter(slice).constant(Tensor::of_integers(shop.facts[slice.input(1)].type, {std::ssize(axes)}, axes)));
     }
     return repaired("states the axes, " + dims_text(axes));
 }
@@ -43,7 +46,9 @@ Rule slice_without_axes_rule() {
         .code = "TM107",
         .name = "slice-without-axes",
         .title = "A Slice without axes covers only the leading axes",
-        .problem = "Without axes, ONNX Runtime slices as many leading axes as there are starts. TensorRT expects a start for every axis.",
+        .problem =
+            "Without axes, ONNX Runtime slices as many leading axes as there are starts. TensorRT expects a start for "
+            "every axis.",
         .repair = "The axes are stated.",
         .advice = "Give the Slice its axes input.",
         .detect = detect,

@@ -26,7 +26,8 @@ void detect(const Inspection& in, Faults& faults) {
         const auto& parsed = in.unconditional[node->input(0)].shape;
         const auto& profiled = in.facts[node->input(0)].shape;
         if (!profiled || (parsed && constants_of(*parsed))) continue;
-        const std::string summary = "it has no axes, and its input has the dynamic shape " + shape_text(parsed.value_or(*profiled));
+        const std::string summary =
+            "it has no axes, and its input has the dynamic shape " + shape_text(parsed.value_or(*profiled));
         if (const Limit* limit = in.limit("squeeze-needs-axes")) {
             faults.push_back({node, summary, limit});
             continue;
@@ -34,22 +35,29 @@ void detect(const Inspection& in, Faults& faults) {
         const UnitAxes axes(*profiled);
         const bool is_misread = !axes.possible.empty() || (parsed && UnitAxes(*parsed).certain != axes.certain);
         if (const Limit* limit = in.limit("squeeze-keeps-dynamic-axes"); limit != nullptr && is_misread) {
-            faults.push_back({.node = node, .summary = summary + "; the target keeps a dynamic axis even when it is 1", .limit = limit, .severity = Severity::Warning});
+            faults.push_back({.node = node,
+                              .summary = summary + "; the target keeps a dynamic axis even when it is 1",
+                              .limit = limit,
+                              .severity = Severity::Warning});
         }
     }
 }
 
-Value* squeeze(Emitter& e, Value* x, const Ints& axes) { return axes.empty() ? e.op("Identity", {x}) : e.squeeze(x, axes); }
+Value* squeeze(Emitter& e, Value* x, const Ints& axes) {
+    return axes.empty() ? e.op("Identity", {x}) : e.squeeze(x, axes);
+}
 
 Outcome state_axes(Workshop& shop, const Fault& fault) {
     Value* x = fault.node->input(0);
     const auto& shape = shop.facts[x].shape;
     if (!shape) return declined("the rank of its input is not known");
     const UnitAxes axes(*shape);
-    if (!axes.possible.empty()) return declined((*shape)[axes.possible[0]].text() + " may be 1 or more, so the rank of the result varies");
+    if (!axes.possible.empty())
+        return declined((*shape)[axes.possible[0]].text() + " may be 1 or more, so the rank of the result varies");
     Emitter e(*fault.node);
     replace_node(*fault.node, {squeeze(e, x, axes.certain)});
-    return repaired(axes.certain.empty() ? "removes it, since no axis is 1" : "states the axes, " + dims_text(axes.certain));
+    return repaired(axes.certain.empty() ? "removes it, since no axis is 1"
+                                         : "states the axes, " + dims_text(axes.certain));
 }
 
 /// Spells the varying rank out as an If, and keeps that only if the repairs for an If can resolve it.
@@ -82,6 +90,7 @@ Outcome resolve_as_if(Workshop& shop, const Fault& fault) {
         Outcome outcome = strategy(with_if, {&choice});
         if (!outcome.is_done) continue;
         outcome.text = "spells it out as an If on the axis that may be 1, then " + outcome.text;
+        outcome.is_always_right = false;  // The other axes were settled by the facts.
         return outcome;
     }
     // The condition's nodes are unused now, and go with the next tidying.
@@ -97,9 +106,14 @@ Rule squeeze_without_axes_rule() {
         .code = "TM105",
         .name = "squeeze-without-axes",
         .title = "A Squeeze without axes has an input of dynamic shape",
-        .problem = "`x.squeeze()` drops whichever axes are 1 at run time, but TensorRT needs every rank when it builds.",
-        .repair = "The axes are stated, if each is known to be 1 or not to be. Where one axis may be either, the Squeeze is treated as an If (TM301).",
-        .advice = "Give a profile in which that axis is never 1, or always 1. Or write squeeze(dim) for the axis that you mean, and export again.",
+        .problem =
+            "`x.squeeze()` drops whichever axes are 1 at run time, but TensorRT needs every rank when it builds.",
+        .repair =
+            "The axes are stated, if each is known to be 1 or not to be. Where one axis may be either, the Squeeze is "
+            "treated as an If (TM301).",
+        .advice =
+            "Give a profile in which that axis is never 1, or always 1. Or write squeeze(dim) for the axis that you "
+            "mean, and export again.",
         .detect = detect,
         .strategies = {state_axes, resolve_as_if},
     };

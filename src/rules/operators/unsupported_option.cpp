@@ -17,16 +17,22 @@ std::string key_of(const Attribute& value) {
 void inspect(const Inspection& in, Node* node, Faults& faults) {
     const auto report = [&](const Limit* limit, const std::string& what, size_t position) {
         if (limit == nullptr) return;
-        faults.push_back({.node = node, .summary = fmt::format("the target {} {}", limit->is_silent ? "misreads" : "refuses", what), .limit = limit, .operand = position});
+        faults.push_back({.node = node,
+                          .summary = fmt::format("the target {} {}", limit->is_silent ? "misreads" : "refuses", what),
+                          .limit = limit,
+                          .operand = position});
     };
     size_t position = 0;
     for (const auto& [name, value] : node->attributes) {
         const std::string key = key_of(value);
-        report(in.limit("attribute", node->op, name, key), fmt::format("{}{}{}", name, key.starts_with('>') ? "" : "=", key), position++);
+        report(in.limit("attribute", node->op, name, key),
+               fmt::format("{}{}{}", name, key.starts_with('>') ? "" : "=", key), position++);
     }
     for (size_t i = 1; i < std::max(node->inputs().size(), node->outputs().size()); ++i, position += 2) {
-        if (node->input(i) != nullptr) report(in.limit("input", node->op, i), fmt::format("its input {}, which a later opset added", i), position);
-        if (node->output(i) != nullptr) report(in.limit("output", node->op, i), fmt::format("its output {}", i), position + 1);
+        if (node->input(i) != nullptr)
+            report(in.limit("input", node->op, i), fmt::format("its input {}, which a later opset added", i), position);
+        if (node->output(i) != nullptr)
+            report(in.limit("output", node->op, i), fmt::format("its output {}", i), position + 1);
     }
 }
 
@@ -43,8 +49,10 @@ Rule unsupported_option_rule() {
         .code = "TM102",
         .name = "unsupported-option",
         .title = "The target lacks an attribute, an input or an output of an operator",
-        .problem = "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 builds a "
-                   "ScatterND with a reduction, and overwrites instead.",
+        .problem =
+            "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 "
+            "builds a "
+            "ScatterND with a reduction, and overwrites instead.",
         .repair = "A node whose result is constant is replaced by that result.",
         .advice = "Export the model without this option. TensorRT 7.1 needs opset 11.",
         .detect = detect,

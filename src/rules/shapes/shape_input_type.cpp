@@ -6,8 +6,9 @@ namespace {
 
 /// TensorRT runs these on the GPU in any case, so the demand for a shape tensor ends at them.
 bool ends_the_flow(const Node& node) {
-    return is_one_of(node.op, {"Softmax", "LogSoftmax", "TopK", "ArgMax", "ArgMin", "Conv", "ConvTranspose", "MaxPool", "AveragePool",
-                               "Resize", "NonZero", "NonMaxSuppression", "LSTM", "GRU", "RNN"}) || !node.domain.empty();
+    return is_one_of(node.op, {"Softmax", "LogSoftmax", "TopK", "ArgMax", "ArgMin", "Conv", "ConvTranspose", "MaxPool",
+                               "AveragePool", "Resize", "NonZero", "NonMaxSuppression", "LSTM", "GRU", "RNN"}) ||
+           !node.domain.empty();
 }
 
 void detect(const Inspection& in, Faults& faults) {
@@ -16,7 +17,9 @@ void detect(const Inspection& in, Faults& faults) {
         const Facts& facts = in.unconditional[flow.value];
         if (!facts.static_shape()) return false;
         if (flow.value->is_model_input() && !is_integer(facts.type)) {
-            faults.push_back(flow.fault(fmt::format("the {} input '{}' sets a size of {}", name_of(facts.type), flow.value->name, describe(flow.victim())), limit));
+            faults.push_back(flow.fault(fmt::format("the {} input '{}' sets a size of {}", name_of(facts.type),
+                                                    flow.value->name, describe(flow.victim())),
+                                        limit));
         }
         return flow.value->producer != nullptr && !ends_the_flow(*flow.value->producer);
     });
@@ -29,7 +32,9 @@ Rule shape_input_type_rule() {
         .code = "TM202",
         .name = "shape-input-type",
         .title = "A float or bool input sets a size",
-        .problem = "An input of static shape whose values reach a size becomes a shape tensor, and such an input must be an integer.",
+        .problem =
+            "An input of static shape whose values reach a size becomes a shape tensor, and such an input must be an "
+            "integer.",
         .repair = "A Slice whose position alone depends on the input becomes a Gather.",
         .advice = "Pass the size as an int32 or int64 input, and export again.",
         .detect = detect,

@@ -11,11 +11,13 @@ constexpr int64_t largest_shape_tensor = 64;
 const Limit* limit_on(const Inspection& in, const Node& producer, const Value& value) {
     if (!producer.domain.empty()) return nullptr;
     if (producer.is("If")) {
-        const bool is_folded = in.unconditional.decided_branch(producer) && in.limit("if/equal-shapes-even-if-static") == nullptr;
+        const bool is_folded =
+            in.unconditional.decided_branch(producer) && in.limit("if/equal-shapes-even-if-static") == nullptr;
         if (is_folded || producer.input(0)->constant()) return nullptr;
     }
     if (const Limit* limit = in.limit("shape-layer", producer.op)) return limit;
-    return is_float(in.facts[&value].type) && in.facts[&value].origin != Origin::Data ? in.limit("float-shape-tensor") : nullptr;
+    return is_float(in.facts[&value].type) && in.facts[&value].origin != Origin::Data ? in.limit("float-shape-tensor")
+                                                                                      : nullptr;
 }
 
 void detect(const Inspection& in, Faults& faults) {
@@ -27,8 +29,10 @@ void detect(const Inspection& in, Faults& faults) {
         if (!dims || element_count(*dims) > largest_shape_tensor || producer == nullptr) return false;
         const Limit* limit = limit_on(in, *producer, *flow.value);
         if (limit == nullptr) return true;
-        faults.push_back(flow.fault(fmt::format("it computes a size of {}, which the target does not let a {} do", describe(flow.victim()),
-                                                in.limit("shape-layer", producer->op) != nullptr ? producer->op : "float tensor"), limit));
+        faults.push_back(flow.fault(
+            fmt::format("it computes a size of {}, which the target does not let a {} do", describe(flow.victim()),
+                        in.limit("shape-layer", producer->op) != nullptr ? producer->op : "float tensor"),
+            limit));
         return false;
     });
 }
@@ -40,12 +44,19 @@ Rule shape_tensor_layer_rule() {
         .code = "TM201",
         .name = "shape-tensor-layer",
         .title = "A size is computed by a layer that cannot compute shape tensors",
-        .problem = "Whatever feeds a size (Reshape's shape, Tile's repeats, Pad's pads, Slice's bounds) is a shape tensor, and only simple "
-                   "layers may compute one. PyTorch's `repeat_interleave` sends a OneHot there; others send a Scatter, an ArgMax, or "
-                   "the output of an If or a Loop. TensorRT blames the node that takes the size.",
-        .repair = "The size is computed again from its formula in the input shapes, with arithmetic and Where. A Slice whose position "
-                  "alone depends on data becomes a Gather.",
-        .advice = "Compute the size from tensor shapes with plain arithmetic, or keep the full size and use a mask; then export again.",
+        .problem =
+            "Whatever feeds a size (Reshape's shape, Tile's repeats, Pad's pads, Slice's bounds) is a shape tensor, "
+            "and only simple "
+            "layers may compute one. PyTorch's `repeat_interleave` sends a OneHot there; others send a Scatter, an "
+            "ArgMax, or "
+            "the output of an If or a Loop. TensorRT blames the node that takes the size.",
+        .repair =
+            "The size is computed again from its formula in the input shapes, with arithmetic and Where. A Slice whose "
+            "position "
+            "alone depends on data becomes a Gather.",
+        .advice =
+            "Compute the size from tensor shapes with plain arithmetic, or keep the full size and use a mask; then "
+            "export again.",
         .detect = detect,
         .strategies = {restate_from_sizes, fold_node, slice_to_gather, inline_decided_if},
     };

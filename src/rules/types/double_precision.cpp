@@ -10,7 +10,8 @@ void detect(const Inspection& in, Faults& faults) {
     const Limit* refused = in.limit("type/double");
     for (const Web& web : webs_of(in.model, in.facts, DataType::Double)) {
         faults.push_back(refused != nullptr ? fault_of(web, ", which the target lacks", refused)
-                                            : fault_of(web, ", which the target silently computes in float", in.limit("narrowed/double")));
+                                            : fault_of(web, ", which the target silently computes in float",
+                                                       in.limit("narrowed/double")));
         if (refused == nullptr) faults.back().severity = Severity::Warning;
     }
 }
@@ -27,7 +28,8 @@ Outcome narrow_to_float(Workshop& shop, const Fault& fault) {
     const Web web = Web::around(*fault.value, shop.facts);
     if (!is_plain_data(web)) return declined("it reaches an operator that trtmend does not know");
     for (const Value* value : web.values) {
-        if (const auto tensor = value->constant(); tensor && overflows_float(*tensor)) return declined(fmt::format("'{}' is too large for a float", value->name));
+        if (const auto tensor = value->constant(); tensor && overflows_float(*tensor))
+            return declined(fmt::format("'{}' is too large for a float", value->name));
     }
     change_storage(web, DataType::Float);
     for (Node* node : web.nodes) {
@@ -43,8 +45,11 @@ Rule double_precision_rule() {
         .code = "TM402",
         .name = "double-precision",
         .title = "The target has no double",
-        .problem = "No TensorRT computes in double. 7.1 refuses it. Later releases use float instead, for inputs and outputs too; that is a warning.",
-        .repair = "For 7.1 the values become float. This is the one repair that rounds, so read the verification's errors.",
+        .problem =
+            "No TensorRT computes in double. 7.1 refuses it. Later releases use float instead, for inputs and outputs "
+            "too; that is a warning.",
+        .repair =
+            "For 7.1 the values become float. This is the one repair that rounds, so read the verification's errors.",
         .advice = "Check that float is precise enough here, or convert the model with .float() and export again.",
         .detect = detect,
         .strategies = {narrow_to_float},

@@ -8,22 +8,33 @@
 namespace trtmend {
 namespace {
 
-bool exceeds_int32(const Facts& facts) { return facts.type == DataType::Int64 && !facts.range.within(Range::of(DataType::Int32)); }
+bool exceeds_int32(const Facts& facts) {
+    return facts.type == DataType::Int64 && !facts.range.within(Range::of(DataType::Int32));
+}
 
 /// Clamping keeps order, so a huge constant is harmless as a bound or in a comparison, but not in arithmetic.
 bool computes_with(const Node& node, const Analysis& facts) {
-    if (node.is("Cast")) return facts[node.output()].type != DataType::Int64 && facts[node.output()].type != DataType::Bool;
+    if (node.is("Cast"))
+        return facts[node.output()].type != DataType::Int64 && facts[node.output()].type != DataType::Bool;
     return is_one_of(node.op, {"Add", "Sub", "Mul", "Div", "Mod", "Pow", "MatMul"});
 }
 
 void inspect(const Inspection& in, Node* node, const Limit* limit, Faults& faults) {
-    const auto is_huge_constant = [&](const Value* x) { return in.facts[x].origin == Origin::Constant && exceeds_int32(in.facts[x]) && in.facts[x].range.integers() != Interval{}; };
+    const auto is_huge_constant = [&](const Value* x) {
+        return in.facts[x].origin == Origin::Constant && exceeds_int32(in.facts[x]) &&
+               in.facts[x].range.integers() != Interval{};
+    };
     const Facts& result = in.facts[node->output()];
     if (std::ranges::any_of(node->inputs(), is_huge_constant)) {
         faults.push_back({node, "it computes with a constant beyond 32 bits, which the target clamps", limit});
-    } else if (!node->is("Cast") && exceeds_int32(result) && result.origin != Origin::InputDims && result.range.integers().is_bounded() &&
+    } else if (!node->is("Cast") && exceeds_int32(result) && result.origin != Origin::InputDims &&
+               result.range.integers().is_bounded() &&
                std::ranges::none_of(node->inputs(), [&](const Value* x) { return exceeds_int32(in.facts[x]); })) {
-        faults.push_back({.node = node, .summary = fmt::format("its result may reach {:.3g}, and the target computes it in 32 bits", std::max(-result.range.lo, result.range.hi)), .limit = limit, .severity = Severity::Warning});
+        faults.push_back({.node = node,
+                          .summary = fmt::format("its result may reach {:.3g}, and the target computes it in 32 bits",
+                                                 std::max(-result.range.lo, result.range.hi)),
+                          .limit = limit,
+                          .severity = Severity::Warning});
     }
 }
 
@@ -33,7 +44,10 @@ void detect(const Inspection& in, Faults& faults) {
     for (const Values& side : {in.model.inputs(), in.model.graph.outputs}) {
         for (Value* value : side) {
             if (in.facts[value].type != DataType::Int64) continue;
-            faults.push_back({.summary = fmt::format("'{}' is int64, but int32 in the engine", value->name), .limit = limit, .value = value, .severity = Severity::Warning});
+            faults.push_back({.summary = fmt::format("'{}' is int64, but int32 in the engine", value->name),
+                              .limit = limit,
+                              .value = value,
+                              .severity = Severity::Warning});
         }
     }
     for (Node* node : in.nodes) {
@@ -42,15 +56,19 @@ void detect(const Inspection& in, Faults& faults) {
 }
 
 Outcome fold_if_it_fits(Workshop& shop, const Fault& fault) {
-    return fault.node == nullptr || exceeds_int32(shop.facts[fault.node->output()]) ? declined() : fold_node(shop, fault);
+    return fault.node == nullptr || exceeds_int32(shop.facts[fault.node->output()]) ? declined()
+                                                                                    : fold_node(shop, fault);
 }
 
 /// A product that is wanted only as a float needs no more bits than its factors.
 Outcome multiply_as_float(Workshop& shop, const Fault& fault) {
     if (fault.node == nullptr) return declined();
     const Value& product = *fault.node->output();
-    const auto casts_to_float = [&](const Use& use) { return use.node->is("Cast") && shop.facts[use.node->output()].type == DataType::Float; };
-    if (!fault.node->is("Mul") || product.is_output() || !std::ranges::all_of(product.uses, casts_to_float) || !shop.facts[&product].range.integers().is_bounded()) {
+    const auto casts_to_float = [&](const Use& use) {
+        return use.node->is("Cast") && shop.facts[use.node->output()].type == DataType::Float;
+    };
+    if (!fault.node->is("Mul") || product.is_output() || !std::ranges::all_of(product.uses, casts_to_float) ||
+        !shop.facts[&product].range.integers().is_bounded()) {
         return declined("the arithmetic may need more than 32 bits");
     }
     Emitter e(*fault.node);
@@ -70,9 +88,12 @@ Rule int64_range_rule() {
         .code = "TM403",
         .name = "int64-range",
         .title = "The target computes int64 in 32 bits",
-        .problem = "Up to 8.6, TensorRT narrows int64 to int32: constants are clamped, and inputs and outputs become int32. Its notice "
-                   "about INT64 weights is harmless for sizes and indices. It is an error where arithmetic uses a constant beyond 32 "
-                   "bits, and a warning where a result may get there.",
+        .problem =
+            "Up to 8.6, TensorRT narrows int64 to int32: constants are clamped, and inputs and outputs become int32. "
+            "Its notice "
+            "about INT64 weights is harmless for sizes and indices. It is an error where arithmetic uses a constant "
+            "beyond 32 "
+            "bits, and a warning where a result may get there.",
         .repair = "Constant arithmetic is folded, and a product that is only used as a float is computed as one.",
         .advice = "Use int32 buffers for the engine, and keep values within 32 bits; or use TensorRT 10 or later.",
         .detect = detect,

@@ -7,7 +7,8 @@
 namespace trtmend {
 namespace {
 
-/// Where uint8 is allowed at all, it is only as an input that goes straight into a Cast, or an output straight out of one.
+/// Where uint8 is allowed at all, it is only as an input that goes straight into a Cast, or an output straight out of
+/// one.
 Node* node_misusing_uint8(const Inspection& in, const Web& web) {
     const bool needs_float = in.limit("uint8-casts-only-to-float") != nullptr;
     const auto is_allowed = [&](const Node* node) {
@@ -25,8 +26,19 @@ Node* node_misusing_uint8(const Inspection& in, const Web& web) {
     return found != web.nodes.end() ? *found : nullptr;
 }
 
+/// Where int8 is allowed at all, a constant still counts as a quantized weight.
+Node* node_misusing_int8(const Web& web) {
+    const auto found = std::ranges::find_if(web.nodes, [&](const Node* node) {
+        return node->is("Clip") || std::ranges::any_of(node->inputs(), [&](const Value* input) {
+                   return web.contains(input) && input->constant();
+               });
+    });
+    return found != web.nodes.end() ? *found : nullptr;
+}
+
 void detect(const Inspection& in, Faults& faults) {
-    for (const DataType type : {DataType::UInt8, DataType::Int8, DataType::Int16, DataType::UInt16, DataType::UInt32, DataType::UInt64}) {
+    for (const DataType type :
+         {DataType::UInt8, DataType::Int8, DataType::Int16, DataType::UInt16, DataType::UInt32, DataType::UInt64}) {
         const Limit* anywhere = in.limit("type", name_of(type));
         const Limit* inside = in.limit("inner-type", name_of(type));
         if (anywhere == nullptr && inside == nullptr) continue;
@@ -34,8 +46,10 @@ void detect(const Inspection& in, Faults& faults) {
             if (!is_plain_data(web)) continue;
             if (anywhere != nullptr) {
                 faults.push_back(fault_of(web, ", which the target lacks", anywhere));
-            } else if (Node* misuse = node_misusing_uint8(in, web)) {
-                faults.push_back(fault_of(web, ", which the target only converts to and from float, at the model's inputs and outputs", inside, misuse));
+            } else if (Node* misuse =
+                           type == DataType::UInt8 ? node_misusing_uint8(in, web) : node_misusing_int8(web)) {
+                faults.push_back(fault_of(web, fmt::format(", which the target does not take at this {}", misuse->op),
+                                          inside, misuse));
             }
         }
     }
@@ -47,7 +61,8 @@ Outcome widen_type(Workshop& shop, const Fault& fault) {
                                   .keeps_interface = shop.target.limit("type/" + name_of(web.type)) == nullptr};
     const DataType carrier = carrier_for(web, options);
     if (const Refusal refusal = widen(web, shop.facts, options)) return declined(*refusal);
-    return {true, fmt::format("computes in {}, wrapping around wherever {} would", name_of(carrier), name_of(web.type)), true};
+    return {true, fmt::format("computes in {}, wrapping around wherever {} would", name_of(carrier), name_of(web.type)),
+            true};
 }
 
 }  // namespace
@@ -57,11 +72,16 @@ Rule integer_type_rule() {
         .code = "TM401",
         .name = "integer-type",
         .title = "The target lacks an integer type",
-        .problem = "TensorRT has no int16, uint16, uint32 or uint64, and int8 only for quantization. It takes uint8 from 8.5 on, and "
-                   "only as an input or output next to a Cast.",
-        .repair = "The values are computed in float, int32 or int64, and wrapped around after each operator that could overflow. An input "
-                  "or output changes its type only if the target cannot take it. Where the new type is no wider than the old one, it "
-                  "holds the same bits.",
+        .problem =
+            "TensorRT has no int16, uint16, uint32 or uint64, and int8 only for quantization. It takes uint8 from 8.5 "
+            "on, and "
+            "only as an input or output next to a Cast.",
+        .repair =
+            "The values are computed in float, int32 or int64, and wrapped around after each operator that could "
+            "overflow. An input "
+            "or output changes its type only if the target cannot take it. Where the new type is no wider than the old "
+            "one, it "
+            "holds the same bits.",
         .advice = "Convert the tensor to int32 or float at the start of the model, and export again.",
         .detect = detect,
         .strategies = {widen_type},

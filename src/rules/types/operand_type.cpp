@@ -21,7 +21,8 @@ void detect(const Inspection& in, Faults& faults) {
 
 Value* power(Emitter& e, const Node& node, const Analysis& facts) {
     const auto exponent = facts[node.input(1)].rank() == 0 ? facts[node.input(1)].scalar() : std::nullopt;
-    if (!exponent || !exponent->is_constant() || exponent->offset() < 1 || exponent->offset() > highest_unrolled_power) return nullptr;
+    if (!exponent || !exponent->is_constant() || exponent->offset() < 1 || exponent->offset() > highest_unrolled_power)
+        return nullptr;
     Value* product = node.input(0);
     for (int64_t i = 1; i < exponent->offset(); ++i) product = e.mul(product, node.input(0));
     return product;
@@ -32,16 +33,21 @@ Value* matrix_product(Emitter& e, const Node& node, const Analysis& facts) {
     const auto& a = facts[node.input(0)].shape;
     const auto& b = facts[node.input(1)].shape;
     const auto& result = facts[node.output()].shape;
-    if (!a || !b || !result || a->size() < 2 || b->size() < 2 || (volume(*result) * a->back()).bounds().hi > most_products) return nullptr;
-    Value* products = e.mul(e.unsqueeze(node.input(0), {std::ssize(*a)}), e.unsqueeze(node.input(1), {std::ssize(*b) - 2}));
+    if (!a || !b || !result || a->size() < 2 || b->size() < 2 ||
+        (volume(*result) * a->back()).bounds().hi > most_products)
+        return nullptr;
+    Value* products =
+        e.mul(e.unsqueeze(node.input(0), {std::ssize(*a)}), e.unsqueeze(node.input(1), {std::ssize(*b) - 2}));
     return e.reduce("ReduceSum", products, std::ssize(*result) - 1, false);
 }
 
 /// The first position at which the extreme is reached, whatever the integers' size.
 Value* arg_extreme(Emitter& e, const Node& node) {
     Value* x = node.input(0);
-    Value* is_best = e.op("Equal", {x, e.reduce(node.is("ArgMax") ? "ReduceMax" : "ReduceMin", x, node.integer("axis", 0), true)});
-    return e.op("ArgMax", {e.where(is_best, e.scalar(DataType::Float, 1), e.scalar(DataType::Float, 0))}, node.attributes);
+    Value* is_best =
+        e.op("Equal", {x, e.reduce(node.is("ArgMax") ? "ReduceMax" : "ReduceMin", x, node.integer("axis", 0), true)});
+    return e.op("ArgMax", {e.where(is_best, e.scalar(DataType::Float, 1), e.scalar(DataType::Float, 0))},
+                node.attributes);
 }
 
 Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
@@ -66,7 +72,8 @@ Outcome go_through_float(Workshop& shop, const Fault& fault) {
     const bool only_picks = is_one_of(node.op, {"ReduceMax", "ReduceMin", "Slice", "Split", "Pad", "Trilu", "TopK"}) ||
                             (node.is("Resize") && node.text("mode", "nearest") == "nearest");
     if (!only_picks && !node.is("Sign")) return declined("float would round its arithmetic");
-    if (only_picks && !data.range.within(exact_integers(DataType::Float))) return declined("its values are not known to be exact as floats");
+    if (only_picks && !data.range.within(exact_integers(DataType::Float)))
+        return declined("its values are not known to be exact as floats");
     const bool has_fill = node.is("Pad") && node.input(2) != nullptr;
     compute_in_float(node, has_fill ? std::vector<size_t>{0, 2} : std::vector<size_t>{0}, data.type);
     return repaired("runs it in float, which holds every value exactly");
@@ -79,8 +86,10 @@ Rule operand_type_rule() {
         .code = "TM404",
         .name = "operand-type",
         .title = "An operator does not take this type in the target",
-        .problem = "Several layers take fewer types than ONNX allows: no bool in a reduction, no integers in Relu or MatMul, and in "
-                   "older releases no bool in Slice or Where and no integers in TopK or ArgMax.",
+        .problem =
+            "Several layers take fewer types than ONNX allows: no bool in a reduction, no integers in Relu or MatMul, "
+            "and in "
+            "older releases no bool in Slice or Where and no integers in TopK or ArgMax.",
         .repair = "The node is written with other operators, or runs in float where that is exact.",
         .advice = "Convert the operand to float before this operator, and export again.",
         .detect = detect,

@@ -15,10 +15,12 @@ void detect(const Inspection& in, Faults& faults) {
         const Limit* limit = in.limit("type", name_of(type));
         // Those have rules of their own.
         if (limit == nullptr || is_integer(type) || type == DataType::Double) continue;
-        for (const Web& web : webs_of(in.model, in.facts, type)) faults.push_back(fault_of(web, ", which the target lacks", limit));
+        for (const Web& web : webs_of(in.model, in.facts, type))
+            faults.push_back(fault_of(web, ", which the target lacks", limit));
     }
     for (Value* input : in.model.inputs()) {
-        if (input->declared.type == DataType::Undefined) faults.push_back({.summary = fmt::format("the input '{}' is not a tensor", input->name), .value = input});
+        if (input->declared.type == DataType::Undefined)
+            faults.push_back({.summary = fmt::format("the input '{}' is not a tensor", input->name), .value = input});
     }
 }
 
@@ -29,7 +31,9 @@ Rule unsupported_type_rule() {
         .code = "TM405",
         .name = "unsupported-type",
         .title = "The target lacks a type",
-        .problem = "TensorRT has no strings, complex numbers, sequences or maps, and bfloat16 and the narrow floats only in later releases.",
+        .problem =
+            "TensorRT has no strings, complex numbers, sequences or maps, and bfloat16 and the narrow floats only in "
+            "later releases.",
         .advice = "Handle such values outside the model, or export it in float32 or float16.",
         .detect = detect,
     };

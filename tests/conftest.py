@@ -1,0 +1,51 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import onnx
+import onnx.parser
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Trtmend:
+    """Runs the binary in a folder of its own. Builds use the project's TensorRT-RTX, whatever else is installed."""
+
+    binary = ROOT / "build/trtmend"
+    rtx = ROOT / ".toolchain/tensorrt-rtx/bin/python"
+    example = ROOT / "examples/classifier.onnxtxt"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, code=0, path=None):
+        environment = os.environ if path is None else {**os.environ, "PATH": str(path)}
+        command = [self.binary, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == code, done.stdout + done.stderr
+        assert not list(self.folder.glob(".trtmend-*")), "a scratch folder was left behind"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--format=json", **options).stdout)
+
+    def build(self, *arguments, **options):
+        return self.json("build", *arguments, "--python", self.rtx, **options)
+
+    def model(self, text, name="model.onnx"):
+        header = "" if "ir_version" in text else '<ir_version: 8, opset_import: ["" : 17]> '
+        onnx.save(onnx.parser.parse_model(header + text), self.folder / name)
+        return self.folder / name
+
+    def script(self, name, text):
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).write_text(text)
+        (self.folder / name).chmod(0o755)
+        return self.folder / name
+
+
+@pytest.fixture
+def trtmend(tmp_path):
+    return Trtmend(tmp_path)
