@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-RESIZER = """g (float[N,1,4,4] "image:0", int32[2] size) => (float[N,1,H,W] y) <int64[1] zero = {0}, int64[1] two = {2}> {
+RESIZER = """g (float[N,1,4,4] "image:0", int32[2] size) => (float[N,1,H,W] y)
+<int64[1] zero = {0}, int64[1] two = {2}> {
     shape = Shape("image:0")
     lead = Slice(shape, zero, two)
     wide = Cast <to = 7> (size)
@@ -88,7 +89,8 @@ def test_check_sees_behind_an_unknown_operator_and_groups_like_findings(trtmend)
 
 def test_fix_prints_the_next_step_in_the_flags_of_the_target(trtmend):
     model = trtmend.model(
-        '<ir_version: 6, opset_import: ["" : 11]> g (uint8[N,3] "image:0") => (float[N,3] y) { y = Cast <to = 1> ("image:0") }'
+        '<ir_version: 6, opset_import: ["" : 11]> '
+        'g (uint8[N,3] "image:0") => (float[N,3] y) { y = Cast <to = 1> ("image:0") }'
     )
     shapes = ["--minShapes='image:0':1x3", "--optShapes=image:0:2x3", "--maxShapes=image:0:4x3"]
     report = trtmend.json("fix", model, "-o", "my model.onnx", "--target=jetpack-4.4", *shapes)

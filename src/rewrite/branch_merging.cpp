@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/text.h"
 #include "io/model_encoder.h"
@@ -90,25 +91,44 @@ private:
             key.geometry.push_back(*shape);
         }
         if (is_view(node)) return volume(key.geometry[0]) == volume(*result) ? key.operands[0] : unique(value);
-        drop_irrelevant_geometry(node, *result, key);
+        drop_unit_axes(node, *result, key.geometry);
         return intern(key);
     }
 
-    static void drop_irrelevant_geometry(const Node& node, const Shape& result, Key& key) {
-        std::vector<Shape>& shapes = key.geometry;
-        if (is_pointwise(node)) {
-            for (Shape& shape : shapes) {
-                shape.insert(shape.begin(), result.size() - shape.size(), 1);
-                for (size_t axis = result.size(); axis-- > 0;) {
-                    if (result[axis] == 1) shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-                }
+    /// The axes along which a node works, if it treats all the others alike.
+    std::optional<Ints> working_axes(const Node& node, int64_t rank) const {
+        const int opset = node.graph->model->opset();
+        if (is_one_of(node.op, {"Softmax", "LogSoftmax"}) && opset >= 13) return Ints{node.integer("axis", -1)};
+        if (is_one_of(node.op, {"Concat", "Split", "ArgMax", "ArgMin"})) return Ints{node.integer("axis", 0)};
+        if (node.op == "LayerNormalization" && node.integer("axis", -1) == -1) return Ints{-1};
+        if (node.op == "Gemm" && node.integer("transA", 0) == 0 && facts_[node.input(2)].rank() <= 1) return Ints{-1};
+        if (node.op == "MatMul" && facts_[node.input(1)].rank() == 2) return Ints{-1};
+        if (!node.op.starts_with("Reduce") || node.integer("noop_with_empty_axes", 0) != 0) return std::nullopt;
+        const auto given = facts_[node.input(1)].constant();
+        if (node.input(1) != nullptr && !given) return std::nullopt;
+        Ints axes = given ? given->integers() : node.integers("axes");
+        if (!axes.empty()) return axes;
+        axes.resize(rank);
+        std::iota(axes.begin(), axes.end(), 0);
+        return axes;
+    }
+
+    /// Removes from the operands' shapes the axes of length one that make no difference to the node.
+    void drop_unit_axes(const Node& node, const Shape& result, std::vector<Shape>& shapes) const {
+        for (size_t i = 0; i < shapes.size(); ++i) {
+            Shape& shape = shapes[i];
+            const auto working = i == 0 || node.op == "Concat" ? working_axes(node, std::ssize(shape)) : std::nullopt;
+            if (!working && !is_pointwise(node)) continue;
+            if (!working) shape.insert(shape.begin(), result.size() - shape.size(), 1);
+            Shape kept;
+            for (int64_t axis = 0, rank = std::ssize(shape); axis < rank; ++axis) {
+                const bool is_working =
+                    working && std::ranges::count(*working, axis) + std::ranges::count(*working, axis - rank) > 0;
+                const bool is_unit = (working ? shape[axis] : result[axis]) == 1;
+                if (is_unit && (!is_working || node.op.starts_with("Reduce"))) continue;
+                kept.insert(kept.end(), {is_working ? 1 : 0, shape[axis]});
             }
-        }
-        // These work on each row alone, however the rows are grouped.
-        const bool along_last_axis = is_one_of(node.op, {"Softmax", "LogSoftmax", "LayerNormalization"}) &&
-                                     node.integer("axis", node.graph->model->opset() < 13 ? 1 : -1) == -1;
-        if ((along_last_axis || (node.op == "MatMul" && shapes[1].size() == 2)) && !shapes[0].empty()) {
-            shapes[0] = {volume(shapes[0], 0, shapes[0].size() - 1), shapes[0].back()};
+            shape = kept;
         }
     }
 

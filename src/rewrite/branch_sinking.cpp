@@ -22,6 +22,16 @@ constexpr size_t largest_region = 256;
 
 using NodeSet = std::unordered_set<const Node*>;
 
+/// The later Ifs of the same graph that always go the same way, as when two tensors are squeezed on their batch axis.
+std::vector<const Node*> twins_of(const Node& if_node, const Analysis& facts) {
+    std::vector<const Node*> twins;
+    const auto condition = facts[if_node.input(0)].scalar();
+    for (const Node* node = if_node.next(); node != nullptr && condition; node = node->next()) {
+        if (node->is("If") && facts[node->input(0)].scalar() == condition) twins.push_back(node);
+    }
+    return twins;
+}
+
 class RegionFinder {
 public:
     RegionFinder(Node& if_node, const Analysis& facts, const ShapesAgree& agree)
@@ -30,10 +40,12 @@ public:
           then_(assuming_branch(if_node, true, facts)),
           else_(assuming_branch(if_node, false, facts)),
           pinned_(PinnedBranch::of(if_node, facts)),
+          twins_(twins_of(if_node, facts)),
           downstream_{&if_node} {
         for (Node* node = if_node.next(); node != nullptr; node = node->next()) {
-            if (std::ranges::none_of(values_read_by(*node),
-                                     [&](const Value* value) { return downstream_.contains(value->producer); }))
+            if (!is_twin(node) && std::ranges::none_of(values_read_by(*node), [&](const Value* value) {
+                    return downstream_.contains(value->producer);
+                }))
                 continue;
             downstream_.insert(node);
             in_order_.push_back(node);
@@ -56,6 +68,8 @@ public:
         std::ranges::reverse(nodes);
         return nodes;
     }
+
+    bool is_twin(const Node* node) const { return std::ranges::count(twins_, node) > 0; }
 
     bool agrees(const Value* value) const {
         if (value == nullptr || !downstream_.contains(value->producer)) return true;
@@ -91,6 +105,7 @@ private:
     Analysis then_;
     Analysis else_;
     std::optional<PinnedBranch> pinned_;
+    std::vector<const Node*> twins_;
     NodeSet downstream_;
     std::vector<Node*> in_order_;
 };
@@ -113,7 +128,10 @@ void extend_branch(Node& if_node, Graph& branch, const std::vector<Node*>& regio
     for (size_t i = 0; i < branch.outputs.size(); ++i) {
         if (if_node.output(i) != nullptr) cloner.values[if_node.output(i)] = branch.outputs[i];
     }
-    for (const Node* node : region) cloner.clone(*node, branch);
+    for (const Node* node : region) {
+        Node& copy = cloner.clone(*node, branch);
+        if (finder.is_twin(node)) inline_branch(copy, &branch == &if_node.branch(true));
+    }
     branch.outputs.clear();
     Emitter e = Emitter::at_end(branch);
     for (Value* value : leaving) {
@@ -124,9 +142,12 @@ void extend_branch(Node& if_node, Graph& branch, const std::vector<Node*>& regio
 
 }  // namespace
 
+bool has_twin(const Node& if_node, const Analysis& facts) { return !twins_of(if_node, facts).empty(); }
+
 Analysis assuming_branch(const Node& if_node, bool condition, const Analysis& facts) {
     Assumptions assumptions = facts.assumptions();
     assumptions.forced_branches[&if_node] = condition;
+    for (const Node* twin : twins_of(if_node, facts)) assumptions.forced_branches[twin] = condition;
     return Analysis(*if_node.graph->model, assumptions);
 }
 

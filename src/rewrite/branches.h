@@ -21,7 +21,10 @@ struct PinnedBranch {
     Shape apply(Shape exprs) const;
 };
 
-/// The analysis of the model as if this If always went one way.
+/// Whether a later If of the same graph provably goes the same way. Sinking merges the two.
+bool has_twin(const Node& if_node, const Analysis& facts);
+
+/// The analysis of the model as if this If, and its twins, always went one way.
 Analysis assuming_branch(const Node& if_node, bool condition, const Analysis& facts);
 
 /// Whether an If may return these two shapes.

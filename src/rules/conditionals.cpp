@@ -146,6 +146,7 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
     };
     const bool needs_equal =
         target.limit("if/constant-condition") != nullptr || target.limit("if/equal-shapes") != nullptr;
+    const bool merges_twins = has_twin(if_node, shop.facts);
     Refusal refusal = sink_consumers(if_node, shop.facts, std::equal_to<>(), shop.budget);
     if (refusal && !needs_equal) refusal = sink_consumers(if_node, shop.facts, acceptable, shop.budget);
     if (refusal) return declined(*refusal);
@@ -159,7 +160,7 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
     Outcome outcome = restructured(
         "copies its consumers into both branches, up to where the shapes agree; the switch still works both ways",
         homes);
-    outcome.is_always_right = !has_inlined;
+    outcome.is_always_right = !has_inlined && !merges_twins;
     return outcome;
 }
 

@@ -144,13 +144,15 @@ void matrix_product(Inference& n) {
 void gemm(Inference& n) {
     n.out().shape = {n.unknown_dim(0), n.unknown_dim(1)};
     // ONNX Runtime takes a vector as a matrix of one row.
-    if (n.shape(0).size() == 1) n.give_up();
-    require_rank(n, 0, 2);
+    const bool is_vector = n.shape(0).size() == 1;
+    if (!is_vector) require_rank(n, 0, 2);
     require_rank(n, 1, 2);
     const size_t a = n.node.integer("transA", 0) != 0 ? 1 : 0;
     const size_t b = n.node.integer("transB", 0) != 0 ? 1 : 0;
-    n.unify(n.shape(0)[1 - a], n.shape(1)[b]);
-    const Shape shape{n.shape(0)[a], n.shape(1)[1 - b]};
+    if (is_vector && a == 1) n.give_up();
+    const Shape left = is_vector ? Shape{1, n.shape(0)[0]} : n.shape(0);
+    n.unify(left[1 - a], n.shape(1)[b]);
+    const Shape shape{left[a], n.shape(1)[1 - b]};
     n.out().shape = shape;
     if (n.has(2)) n.broadcast({shape, n.shape(2)});
 }
