@@ -28,6 +28,16 @@ def execute(*command: object) -> str:
     return done.stdout
 
 
+def original_result(case: Any, sample: Any) -> Any:
+    """None where a fixture's profile includes sizes on which the original itself fails."""
+    try:
+        return cases.run_model(case.path, sample)
+    except Exception:
+        if not case.header:
+            raise
+        return None
+
+
 def check(case: Any, options: argparse.Namespace, work: Path) -> str:
     fixed, engine = work / "fixed.onnx", work / "model.engine"
     fix = [options.trtmend, "fix", case.path, "-o", fixed, "--target", options.target, "--verify-seconds=5"]
@@ -35,13 +45,16 @@ def check(case: Any, options: argparse.Namespace, work: Path) -> str:
     build = [options.trtmend, "build", fixed, f"--saveEngine={engine}", "--python", options.python]
     execute(*build, *case.flags(), "--noTF32", "--tacticSources=-CUDNN")
 
-    samples = case.samples()
+    expected = [(sample, result) for sample in case.samples() if (result := original_result(case, sample))]
+    samples = [sample for sample, _ in expected]
+    if not samples:
+        raise RuntimeError("the original runs on no sample")
     files = [work / f"{index}.npz" for index in range(len(samples))]
     for file, sample in zip(files, samples, strict=True):
         np.savez(file, **sample)
     execute(options.python, ROOT / "tools/run_engine.py", engine, *files)
-    for file, sample in zip(files, samples, strict=True):
-        cases.assert_same(np.load(file.with_suffix(".out.npz")), cases.run_model(case.path, sample))
+    for file, (_, result) in zip(files, expected, strict=True):
+        cases.assert_same(np.load(file.with_suffix(".out.npz")), result)
     return f"{repairs}\t{len(samples)}\tmatches"
 
 

@@ -55,6 +55,7 @@ public:
             {"profile", Json::parse(profile_to_json(job.profile))},
             {"pools", settings.memory_pools},
             {"strongly_typed", settings.strongly_typed},
+            {"int8", job.needs_int8_flag(installation.release)},
             {"no_tf32", settings.no_tf32},
             {"device", settings.device ? Json(*settings.device) : Json()},
             {"plugins", settings.plugins},

@@ -94,6 +94,7 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
     add_memory_flag(settings.memory_pools, release, flags);
     // From 11 on, and in TensorRT-RTX, every network is strongly typed.
     if (settings.strongly_typed && !release.at_least(11, 0)) flags.emplace_back("--stronglyTyped");
+    if (job.needs_int8_flag(release)) flags.emplace_back("--int8");
     if (settings.no_tf32) flags.emplace_back("--noTF32");
     if (settings.device) flags.push_back(fmt::format("--device={}", *settings.device));
     for (const std::string& library : settings.plugins)

@@ -37,6 +37,12 @@ struct BuildJob {
     fs::path engine;
     Profile profile;
     BuilderSettings settings;
+    bool is_quantized = false;
+
+    /// A weakly typed network with QuantizeLinear nodes builds only with trtexec's --int8.
+    bool needs_int8_flag(Release release) const {
+        return is_quantized && !settings.strongly_typed && !release.at_least(11, 0);
+    }
 };
 
 /// The job in the flags of that release's trtexec, without the program's name.

@@ -131,6 +131,8 @@ def configure(trt: Any, config: Any, request: Json) -> None:
         if kind is None:
             raise Stop("usage", f"this TensorRT has no memory pool {pool}. Drop it from --memPoolSize.")
         config.set_memory_pool_limit(kind, size)
+    if request["int8"]:
+        config.set_flag(trt.BuilderFlag.INT8)
     if request["no_tf32"] and hasattr(trt.BuilderFlag, "TF32"):
         config.clear_flag(trt.BuilderFlag.TF32)
     for source in request["tactic_sources"]:

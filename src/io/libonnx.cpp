@@ -7,6 +7,8 @@
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "io/model_decoder.h"
@@ -131,6 +133,25 @@ std::unique_ptr<Model> convert_opset(const Model& model, int opset) {
 
 bool is_standard(const Node& node) { return schema_of(node) != nullptr; }
 
+std::optional<std::vector<std::string>> attributes_missing_in(const Node& node, int opset) {
+    const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op, opset, node.domain);
+    if (schema == nullptr) return std::nullopt;
+    std::vector<std::string> names;
+    for (const auto& entry : node.attributes) {
+        if (!schema->attributes().contains(entry.first)) names.push_back(entry.first);
+    }
+    return names;
+}
+
+bool is_at_default(const Node& node, const std::string& attribute) {
+    const onnx::OpSchema* schema = schema_of(node);
+    if (schema == nullptr || !schema->attributes().contains(attribute)) return false;
+    const onnx::AttributeProto& fallback = schema->attributes().at(attribute).default_value;
+    if (const auto* number = node.find<int64_t>(attribute)) return fallback.has_i() && fallback.i() == *number;
+    const auto* text = node.find<std::string>(attribute);
+    return text != nullptr && fallback.has_s() && fallback.s() == *text;
+}
+
 std::optional<std::string> schema_violation(const Node& node) {
     const onnx::OpSchema* schema = schema_of(node);
     if (schema == nullptr || schema->Deprecated()) return std::nullopt;
@@ -147,6 +168,22 @@ std::optional<std::string> schema_violation(const Node& node) {
     } catch (const std::exception& error) {
         return one_line(error.what());
     }
+}
+
+bool accepts_operands(const Node& node, const std::function<DataType(const Value*)>& type_of) {
+    const onnx::OpSchema* schema = schema_of(node);
+    if (schema == nullptr || schema_violation(node)) return false;
+    std::map<std::string, DataType> bound;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+        const DataType type = type_of(node.input(i));
+        if (type == DataType::Undefined) continue;
+        const auto& formal = schema->inputs().at(std::min(i, schema->inputs().size() - 1));
+        const bool is_consistent =
+            !formal.GetIsHomogeneous() || bound.try_emplace(formal.GetTypeStr(), type).first->second == type;
+        const auto is_this_type = [&](const std::string* name) { return *name == "tensor(" + name_of(type) + ")"; };
+        if (!is_consistent || std::ranges::none_of(formal.GetTypes(), is_this_type)) return false;
+    }
+    return true;
 }
 
 std::optional<std::string> checker_complaint(const Model& model) {

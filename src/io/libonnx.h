@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,8 +22,14 @@ std::unique_ptr<Model> convert_opset(const Model& model, int opset);
 
 /// Whether the standard defines this operator in the model's opset.
 bool is_standard(const Node& node);
+/// The attributes of a node that the given opset lacks for its operator; nothing if it lacks the operator.
+std::optional<std::vector<std::string>> attributes_missing_in(const Node& node, int opset);
+/// Whether an attribute has the default that the model's opset gives it.
+bool is_at_default(const Node& node, const std::string& attribute);
 /// How a standard node breaks its operator's schema, if it does.
 std::optional<std::string> schema_violation(const Node& node);
+/// Whether the model's opset lets the node have this many operands, of these types. An Undefined type passes.
+bool accepts_operands(const Node& node, const std::function<DataType(const Value*)>& type_of);
 /// The verdict of ONNX's checker, types included, if it is not "valid".
 std::optional<std::string> checker_complaint(const Model& model);
 

@@ -32,6 +32,8 @@ public:
     bool deliver(const fs::path& path);
 
     bool has_open_errors() const;
+    /// What a builder needs to know of the model at this path.
+    BuildJob build_job(const fs::path& model, const fs::path& engine) const;
 
 private:
     void bind_shapes(const Profile& recorded);

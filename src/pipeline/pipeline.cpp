@@ -43,11 +43,12 @@ fs::path repaired_model_path(const Request& request, const fs::path& beside) {
     return path;
 }
 
-NextSteps next_steps(const Report& report) {
+NextSteps next_steps(const Job& job) {
+    const Report& report = job.report;
     const Release oldest = std::ranges::min(report.target.value().target.releases());
     const Profile& profile = report.profile.value().profile;
-    std::vector<std::string> words =
-        trtexec_flags({report.other_model, fs::path(report.other_model).replace_extension(".engine"), profile}, oldest);
+    std::vector<std::string> words = trtexec_flags(
+        job.build_job(report.other_model, fs::path(report.other_model).replace_extension(".engine")), oldest);
     for (std::string& word : words) word = shell_word(word);
     NextSteps steps{(oldest.is_rtx ? "tensorrt_rtx " : "trtexec ") + join(words, " ")};
     for (const auto& [name, end] :
@@ -115,7 +116,7 @@ Report fix(const Request& request, const std::vector<Rule>& rules) {
     if (job.has_open_errors() && job.report.repair_count == 0) return job.report;
 
     job.complete_profile(request.verifies);
-    if (job.deliver(output) && !job.has_open_errors()) job.report.next_steps = next_steps(job.report);
+    if (job.deliver(output) && !job.has_open_errors()) job.report.next_steps = next_steps(job);
     return job.report;
 }
 
@@ -167,8 +168,8 @@ Report build(const Request& request) {
         model = scratch / "model.onnx";
         job.save(model);
     }
-    const BuildJob build_job{model, engine, job.report.profile.value().profile, request.builder_settings};
-    const EngineReport& built = job.report.engine.emplace(run_builder(*builder, build_job, log, request.progress));
+    const EngineReport& built =
+        job.report.engine.emplace(run_builder(*builder, job.build_job(model, engine), log, request.progress));
     const bool fails_other_target = job.has_open_errors() && job.report.target.value().target.releases().size() > 1;
     if (built.failure.empty() && !fails_other_target) job.report.exit_code = ExitCode::Done;
     return job.report;

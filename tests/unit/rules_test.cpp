@@ -138,7 +138,7 @@ TEST_P(RuleFixture, BehavesAsItsHeaderSays) {
 std::string case_name(const testing::TestParamInfo<Case>& info) {
     const std::string name =
         fmt::format("{}_{}_{}", rule_name_of(info.param.file), info.param.file.stem().string(), info.param.target);
-    return replace_all(replace_all(name, "-", "_"), ".", "_");
+    return replace_all(replace_all(replace_all(name, "-", "_"), ".", "_"), "+", "_on");
 }
 
 INSTANTIATE_TEST_SUITE_P(Rules, RuleFixture, testing::ValuesIn(all_cases()), case_name);

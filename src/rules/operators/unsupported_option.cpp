@@ -28,11 +28,9 @@ void inspect(const Inspection& in, Node* node, Faults& faults) {
         report(in.limit("attribute", node->op, name, key),
                fmt::format("{}{}{}", name, key.starts_with('>') ? "" : "=", key), position++);
     }
-    for (size_t i = 1; i < std::max(node->inputs().size(), node->outputs().size()); ++i, position += 2) {
-        if (node->input(i) != nullptr)
-            report(in.limit("input", node->op, i), fmt::format("its input {}, which a later opset added", i), position);
+    for (size_t i = 1; i < node->outputs().size(); ++i) {
         if (node->output(i) != nullptr)
-            report(in.limit("output", node->op, i), fmt::format("its output {}", i), position + 1);
+            report(in.limit("output", node->op, i), fmt::format("its output {}", i), position++);
     }
 }
 
@@ -48,13 +46,13 @@ Rule unsupported_option_rule() {
     return {
         .code = "TM102",
         .name = "unsupported-option",
-        .title = "The target lacks an attribute, an input or an output of an operator",
+        .title = "The target lacks an attribute or an output of an operator",
         .problem =
             "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 "
             "builds a "
             "ScatterND with a reduction, and overwrites instead.",
         .repair = "A node whose result is constant is replaced by that result.",
-        .advice = "Export the model without this option. TensorRT 7.1 needs opset 11.",
+        .advice = "Export the model without this option.",
         .detect = detect,
         .strategies = {fold_node},
     };

@@ -1,0 +1,48 @@
+#include "rewrite/opset.h"
+#include "rules/rule_list.h"
+
+namespace trtmend {
+namespace {
+
+void detect(const Inspection& in, Faults& faults) {
+    for (Node* node : in.nodes) {
+        if (!node->domain.empty()) continue;
+        if (const Limit* limit = node->input(1) != nullptr ? in.limit("newer-input", node->op, 1) : nullptr) {
+            faults.push_back(
+                {node, "the target ignores its second input, which older opsets have as an attribute", limit});
+        }
+        const bool has_new_softmax = in.model.opset() >= 13 && is_one_of(node->op, {"Softmax", "LogSoftmax"});
+        const int64_t axis = node->integer("axis", -1);
+        const bool states_last_axis = node->attribute("axis") != nullptr &&
+                                      (axis == -1 || in.facts[node->input(0)].rank() == static_cast<size_t>(axis + 1));
+        if (const Limit* limit = has_new_softmax && !states_last_axis ? in.limit("newer-softmax") : nullptr) {
+            faults.push_back({node, "the target reads its axis as opset 11 does", limit});
+        }
+    }
+}
+
+Outcome use_older_opset(Workshop& shop, const Fault& /*fault*/) {
+    const int opset = shop.target.limit("newest-opset/11") != nullptr ? 11 : 17;
+    if (const Refusal refusal = lower_opset(shop.model, opset, shop.facts)) return declined(*refusal);
+    return {true, fmt::format("rewrites the model in opset {}", opset), true};
+}
+
+}  // namespace
+
+Rule newer_opset_rule() {
+    return {
+        .code = "TM111",
+        .name = "newer-opset",
+        .title = "The target reads an operator as an older opset defines it",
+        .problem =
+            "TensorRT does not check a model's opset. From opset 18 a reduction takes its axes as an input; TensorRT 8 "
+            "looks for the "
+            "attribute, finds none, and silently reduces over all axes. TensorRT 7 does the like from opset 13.",
+        .repair = "The model is rewritten in opset 17, or 11 for TensorRT 7, if every node has an exact form there.",
+        .advice = "Export the model with opset 17, or 11 for TensorRT 7.",
+        .detect = detect,
+        .strategies = {use_older_opset},
+    };
+}
+
+}  // namespace trtmend
