@@ -137,6 +137,8 @@ def configure(trt: Any, config: Any, request: Json) -> None:
         config.clear_flag(trt.BuilderFlag.TF32)
     for source in request["tactic_sources"]:
         kind = getattr(getattr(trt, "TacticSource", None), source[1:].upper(), None)
+        if kind is None and source.upper() in ("-CUBLAS", "-CUBLAS_LT", "-CUDNN"):
+            continue  # What a release has dropped is off already.
         if kind is None:
             raise Stop("usage", f"this TensorRT has no tactic source {source[1:]}. Drop it from --tacticSources.")
         others = config.get_tactic_sources() & ~(1 << int(kind))

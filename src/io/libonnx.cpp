@@ -156,6 +156,12 @@ std::optional<std::string> schema_violation(const Node& node) {
     const onnx::OpSchema* schema = schema_of(node);
     if (schema == nullptr || schema->Deprecated()) return std::nullopt;
     if (node.is("Constant") && node.inputs().empty() && node.output() != nullptr) return std::nullopt;
+    const auto& formals = schema->inputs();
+    if (!formals.empty() && formals.back().GetOption() == onnx::OpSchema::Variadic) {
+        for (size_t i = formals.size() - 1; i < node.inputs().size(); ++i) {
+            if (node.input(i) == nullptr) return fmt::format("its input {} has no name", i);
+        }
+    }
     auto proto = parsed<onnx::NodeProto>(encode_bare_node(node));
     // TensorRT ignores attributes that it does not know, so they are no reason to turn a model away.
     auto& attributes = *proto.mutable_attribute();

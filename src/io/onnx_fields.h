@@ -25,7 +25,7 @@ constexpr uint32_t input = 1, output = 2, name = 3, op = 4, attribute = 5, doc =
 namespace attribute {
 constexpr uint32_t name = 1, real = 2, integer = 3, text = 4, tensor = 5, graph = 6, reals = 7, integers = 8, texts = 9,
                    kind = 20;
-enum class Kind { Real = 1, Integer, Text, Tensor, Graph, Reals, Integers, Texts, Tensors, Graphs };
+enum class Kind { Undefined, Real, Integer, Text, Tensor, Graph, Reals, Integers, Texts, Tensors, Graphs };
 }  // namespace attribute
 namespace value_info {
 constexpr uint32_t name = 1, type = 2;

@@ -43,9 +43,8 @@ Value* Emitter::compute(const Atom& atom) {
     const bool is_min = atom.kind == Atom::Kind::Min;
     Value* best = operand(0);
     for (size_t i = 1; i < atom.operands.size(); ++i) {
-        // Min and Max take integers only from opset 12.
-        best = opset() >= 12 ? op(is_min ? "Min" : "Max", {best, operand(i)})
-                             : where(op(is_min ? "Less" : "Greater", {best, operand(i)}), best, operand(i));
+        // Min and Max take integers only from opset 12, and the model may yet be lowered to 11.
+        best = where(op(is_min ? "Less" : "Greater", {best, operand(i)}), best, operand(i));
     }
     return best;
 }

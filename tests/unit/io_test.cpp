@@ -73,6 +73,7 @@ TEST(ModelFile, NodesAreSortedAndFaultyGraphsRefused) {
     EXPECT_THAT(complaint("y = Neg(h)  h = Relu(y)"), HasSubstr("cycle"));
     EXPECT_THAT(complaint("y = Neg(nowhere)"), HasSubstr("nothing produces the value 'nowhere'"));
     EXPECT_THAT(complaint("y = Neg(x)  y = Relu(x)"), HasSubstr("defined twice"));
+    EXPECT_THAT(complaint(R"(y = Min(x, ""))"), HasSubstr("its input 1 has no name"));
     EXPECT_THAT(complaint("y = Add(x)"), HasSubstr("Add 'node_of_y' is malformed"));
 }
 
