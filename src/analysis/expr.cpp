@@ -84,7 +84,8 @@ std::string atom_text(const Atom& atom) {
 
 }  // namespace
 
-Expr::Expr(Symbol symbol) : Expr(std::make_shared<const Atom>(Atom{.bounds = symbol.bounds, .symbol = symbol})) {}
+Expr::Expr(const Symbol& symbol)
+    : Expr(std::make_shared<const Atom>(Atom{.bounds = symbol.bounds, .symbol = symbol})) {}
 
 Expr::Expr(const AtomPtr& atom) : Expr(0, {Term{1, {atom}}}) {}
 

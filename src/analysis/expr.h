@@ -37,7 +37,7 @@ struct Term {
 class Expr {
 public:
     Expr(int64_t value = 0) : offset_(value), bounds_{value, value} {}  // NOLINT(google-explicit-constructor)
-    explicit Expr(Symbol symbol);
+    explicit Expr(const Symbol& symbol);
     explicit Expr(const AtomPtr& atom);
     Expr(int64_t offset, std::vector<Term> terms);
 

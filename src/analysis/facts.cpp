@@ -15,7 +15,7 @@ Element element_of(const Tensor& tensor, size_t index) {
     const double real = tensor.real_at(index);
     const bool is_exact = is_float(tensor.type)
                               ? real == std::trunc(real) && exact_integers(tensor.type).contains(real) &&
-                                    !(real == 0 && std::signbit(real))
+                                    (real != 0 || !std::signbit(real))
                               : tensor.type != DataType::UInt64 || tensor.integer_at(index) >= 0;
     return {is_exact ? std::optional<Expr>(tensor.integer_at(index)) : std::nullopt, Range::of(real)};
 }

@@ -86,9 +86,9 @@ std::string Node::text(std::string_view key, std::string_view fallback) const {
     return value != nullptr ? *value : std::string(fallback);
 }
 
-Ints Node::integers(std::string_view key, Ints fallback) const {
+Ints Node::integers(std::string_view key, const Ints& fallback) const {
     const auto* value = find<Ints>(key);
-    return value != nullptr ? *value : std::move(fallback);
+    return value != nullptr ? *value : fallback;
 }
 
 void Node::set(const std::string& key, Attribute value) {

@@ -111,7 +111,7 @@ public:
     int64_t integer(std::string_view key, int64_t fallback) const;
     float real(std::string_view key, float fallback) const;
     std::string text(std::string_view key, std::string_view fallback) const;
-    Ints integers(std::string_view key, Ints fallback = {}) const;
+    Ints integers(std::string_view key, const Ints& fallback = {}) const;
     void set(const std::string& key, Attribute value);
 
     /// The following node of its graph, or null.

@@ -25,6 +25,7 @@ std::string listed(std::vector<std::string> names) {
 
 std::string chain_text(const std::vector<NodeRef>& chain) {
     std::vector<std::string> links;
+    links.reserve(chain.size());
     for (size_t i = 0; i < chain.size(); ++i)
         links.push_back(i == 0 || i + 1 == chain.size() ? name_of(chain[i]) : chain[i].op);
     if (links.size() > longest_chain_shown) {
@@ -168,6 +169,7 @@ private:
         if (result.ran_out_of_time) line("The time budget ended the verification early; --verify-seconds raises it.");
         if (!result.untaken_branches.empty()) line("No input took {}.", listed(result.untaken_branches));
         std::vector<std::string> unexercised;
+        unexercised.reserve(checked.unexercised.size());
         for (const size_t index : checked.unexercised)
             unexercised.push_back(
                 fmt::format("{} at {}", report_.findings[index].rule->code, place_of(report_.findings[index])));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "ir/walk.h"
 #include "runtime/constants.h"
@@ -43,7 +44,7 @@ private:
         // larger.
         const auto is_modest = [&](size_t index) { return Range::of(operands[index]).within(Range::between(-1, 64)); };
         const bool is_small = has_given_ && (node->is("Slice") || std::ranges::all_of(size_operands(*node), is_modest));
-        if (!is_small && (!shape || static_cast<size_t>(volume(*shape).bounds().hi) > budget)) return std::nullopt;
+        if (!is_small && (!shape || std::cmp_greater(volume(*shape).bounds().hi, budget))) return std::nullopt;
         const auto results = evaluate_node(*node, operands);
         if (!results) return std::nullopt;
         return (*results)[value.output_index()];

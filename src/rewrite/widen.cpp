@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 #include "ir/walk.h"
@@ -75,6 +74,20 @@ Treatment treatment_of(const Node& node) {
     if (is_one_of(op, {"Add", "Sub", "Mul", "Neg", "CumSum", "MatMul", "ReduceSum", "ReduceProd"}))
         return Treatment::Overflows;
     return Treatment::Unknown;
+}
+
+/// For an unsigned type in int64. ONNX Runtime 1.24 gets these operators wrong for values from 2^31 to 2^32.
+void compare_with_where(Node& node) {
+    Emitter e(node);
+    Value* result = node.input(0);
+    const auto keep = [&](bool smaller, Value* x) {
+        result = e.where(e.op(smaller ? "Less" : "Greater", {x, result}), x, result);
+    };
+    if (node.is("Sign")) keep(true, e.scalar(DataType::Int64, 1));
+    for (size_t i = 1; i < node.inputs().size(); ++i) {
+        if (node.input(i) != nullptr) keep(node.is("Min") || (node.is("Clip") && i == 2), node.input(i));
+    }
+    replace_node(node, {result});
 }
 
 class Widener {
@@ -149,13 +162,8 @@ private:
             web_.contains(output) ? cast_in(node) : cast_out(node);
         } else if (treatment == Treatment::OrdersAsFloat && carrier_ != DataType::Float) {
             compute_in_float(node, {0}, carrier_);
-        } else if (carrier_ == DataType::Int64 && (node.is("Min") || node.is("Max"))) {
-            // ONNX Runtime 1.24 gets these wrong for an int64 from 2^31 to 2^32.
-            Emitter e(node);
-            Value* best = node.input(0);
-            for (Value* x : node.inputs() | std::views::drop(1))
-                best = e.where(e.op(node.is("Min") ? "Less" : "Greater", {x, best}), x, best);
-            replace_node(node, {best});
+        } else if (carrier_ == DataType::Int64 && is_one_of(node.op, {"Min", "Max", "Clip", "Sign"})) {
+            compare_with_where(node);
         } else if (treatment == Treatment::Overflows || (treatment == Treatment::Divides && !is_unsigned(web_.type))) {
             if (holds_bits_only() || !may_have_wrapped(output)) return;
             Emitter e = Emitter::after(node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "io/model_encoder.h"
 #include "runtime/session.h"
 
@@ -19,6 +20,15 @@ bool may_trap(const Node& node, const std::vector<Tensor>& operands) {
     const Ints dividends = operands[0].integers();
     const auto holds = [](const Ints& list, int64_t value) { return std::ranges::find(list, value) != list.end(); };
     return holds(divisors, 0) || (holds(divisors, -1) && (holds(dividends, INT64_MIN) || holds(dividends, INT32_MIN)));
+}
+
+/// ONNX Runtime 1.24 misorders int64 values that differ in bit 31, and a folded error would pass verification.
+bool may_misorder(const Node& node, const std::vector<Tensor>& operands) {
+    const auto is_large = [](int64_t value) { return value < INT32_MIN || value > INT32_MAX; };
+    return is_one_of(node.op, {"Min", "Max", "Clip", "Sign", "ReduceMin", "ReduceMax"}) &&
+           std::ranges::any_of(operands, [&](const Tensor& operand) {
+               return operand.type == DataType::Int64 && std::ranges::any_of(operand.integers(), is_large);
+           });
 }
 
 void build_single_node_model(const Node& node, const std::vector<Tensor>& operands, Model& model) {
@@ -52,7 +62,7 @@ std::optional<std::vector<Tensor>> outputs_of(const Model& model) {
 }  // namespace
 
 std::optional<std::vector<Tensor>> evaluate_node(const Node& node, const std::vector<Tensor>& operands) {
-    if (may_trap(node, operands)) return std::nullopt;
+    if (may_trap(node, operands) || may_misorder(node, operands)) return std::nullopt;
     Model model;
     build_single_node_model(node, operands, model);
     const wire::Message encoded = encode_model(model);

@@ -77,6 +77,7 @@ protected:
         EXPECT_EQ(report.is_guarded, !fixture_.words("guarded").empty());
 
         std::vector<std::string> retyped;
+        retyped.reserve(report.interface_changes.size());
         for (const InterfaceChange& change : report.interface_changes) retyped.push_back(change.name);
         EXPECT_EQ(retyped, fixture_.words("retypes"));
 

@@ -10,7 +10,7 @@ namespace {
 
 /// A Slice index as a position from the front, between `lowest` and `length + highest_offset`.
 Expr slice_position(const Expr& index, const Expr& length, int64_t lowest, int64_t highest_offset) {
-    const Expr highest = length + highest_offset;
+    Expr highest = length + highest_offset;
     if (index.bounds().lo >= longest_axis) return highest;
     if (index.bounds().hi <= -longest_axis) return min(lowest, highest);
     const Expr is_negative = less(index, 0);

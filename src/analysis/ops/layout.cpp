@@ -1,6 +1,7 @@
 // Operators that change how elements are arranged.
 
 #include <algorithm>
+#include <numeric>
 
 #include "analysis/inference.h"
 
@@ -142,8 +143,8 @@ void tile(Inference& n) {
 }
 
 void concat(Inference& n) {
-    std::vector<size_t> operands;
-    for (size_t i = 0; i < n.node.inputs().size(); ++i) operands.push_back(i);
+    std::vector<size_t> operands(n.node.inputs().size());
+    std::iota(operands.begin(), operands.end(), 0);
     n.move_elements(operands);
     const size_t axis = n.axis(n.node.integer("axis", 0), n.shape(0).size());
     std::optional<Shape> result;
