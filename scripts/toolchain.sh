@@ -18,7 +18,7 @@ conda_environment() { # FOLDER FILE
     [ -n "$tool" ] || missing "needs micromamba, mamba or conda on PATH; see https://conda-forge.org/download/"
     say "installing ${2#"$root"/} into ${1#"$root"/} (once)"
     rm -rf "$1"
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$tool" env create --quiet --prefix "$1" --file "$2" >&2 </dev/null ||
+    "$tool" create --yes --quiet --override-channels --channel conda-forge --prefix "$1" --file "$2" >&2 </dev/null ||
         missing "$tool could not install ${2#"$root"/}; check the network and the message above, then run this again"
     cp "$2" "$1/.made-from"
 }
@@ -31,8 +31,8 @@ python_environment() { # FOLDER PIP_ARGUMENT...
 build() ( # CMAKE_TARGET...
     mkdir -p "$toolchain" "$root/build"
     if type -P flock >/dev/null; then exec 9>"$toolchain/lock" && flock 9; fi
-    is_current "$toolchain/env" "$root/environment.yml" || rm -rf "$root/build/CMakeCache.txt" "$root/build/build.ninja"
-    conda_environment "$toolchain/env" "$root/environment.yml"
+    is_current "$toolchain/env" "$root/conda-packages.txt" || rm -rf "$root/build/CMakeCache.txt" "$root/build/build.ninja"
+    conda_environment "$toolchain/env" "$root/conda-packages.txt"
 
     # Only inside this subshell: trtmend itself must find the user's Python, not ours.
     export PATH=$toolchain/env/bin:$PATH CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK=content CCACHE_NOHASHDIR=1
