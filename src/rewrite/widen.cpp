@@ -103,6 +103,10 @@ public:
         for (const Node* node : web_.nodes) {
             if (treatment_of(*node) == Treatment::Unknown)
                 return fmt::format("{} has no exact form in {}", describe(*node), name_of(carrier_));
+            if (node->op.starts_with("Reduce") && !options_.reduces_exactly &&
+                !facts_[node->output()].range.within(exact_integers(DataType::Float))) {
+                return fmt::format("the target would round the result of {}", describe(*node));
+            }
             if (!is_exact(*node)) {
                 return fmt::format("at {} the values are not known to fit {}", describe(*node),
                                    name_of(options_.has_int64 ? carrier_ : DataType::Int32));

@@ -8,6 +8,8 @@ namespace trtmend {
 /// What a target offers in place of an integer type that it lacks.
 struct WideningOptions {
     bool has_int64 = true;
+    /// Otherwise a reduction of integers is right only as far as a float is exact.
+    bool reduces_exactly = true;
     /// The type may stay at the model's inputs and outputs, with a Cast from or to float beside it.
     bool keeps_interface = false;
 };

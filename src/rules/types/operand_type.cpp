@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "rewrite/edit.h"
 #include "rewrite/retype.h"
 #include "rules/rule_list.h"
@@ -29,25 +31,40 @@ Value* power(Emitter& e, const Node& node, const Analysis& facts) {
 }
 
 /// Not as a float MatMul, which TF32 would round.
-Value* matrix_product(Emitter& e, const Node& node, const Analysis& facts) {
-    const auto& a = facts[node.input(0)].shape;
-    const auto& b = facts[node.input(1)].shape;
-    const auto& result = facts[node.output()].shape;
-    if (!a || !b || !result || a->size() < 2 || b->size() < 2 ||
-        (volume(*result) * a->back()).bounds().hi > most_products)
+Value* matrix_product(Emitter& e, const Node& node, const Workshop& shop) {
+    const auto& a = shop.facts[node.input(0)].shape;
+    const auto& b = shop.facts[node.input(1)].shape;
+    const auto& result = shop.facts[node.output()].shape;
+    if (!a || !b || !result || a->size() < 2 || b->size() < 2) return nullptr;
+    if ((volume(*result) * a->back()).bounds().hi > most_products) return nullptr;
+    const Range sums =
+        shop.facts[node.input(0)].range * shop.facts[node.input(1)].range * Range::of(a->back().bounds());
+    if (shop.target.limit("reduces-integers-as-float") != nullptr && !sums.within(exact_integers(DataType::Float)))
         return nullptr;
     Value* products =
         e.mul(e.unsqueeze(node.input(0), {std::ssize(*a)}), e.unsqueeze(node.input(1), {std::ssize(*b) - 2}));
     return e.reduce("ReduceSum", products, std::ssize(*result) - 1, false);
 }
 
-/// The first position at which the extreme is reached, whatever the integers' size.
-Value* arg_extreme(Emitter& e, const Node& node) {
-    Value* x = node.input(0);
-    Value* is_best =
-        e.op("Equal", {x, e.reduce(node.is("ArgMax") ? "ReduceMax" : "ReduceMin", x, node.integer("axis", 0), true)});
-    return e.op("ArgMax", {e.where(is_best, e.scalar(DataType::Float, 1), e.scalar(DataType::Float, 0))},
-                node.attributes);
+/// The releases that need this reduce integers as floats, which would round them. Their 16-bit digits are exact as
+/// floats, so the candidates are narrowed down digit by digit, from the highest.
+Value* arg_extreme(Emitter& e, const Node& node, DataType type) {
+    constexpr int64_t base = 1 << 16;
+    const bool is_max = node.is("ArgMax");
+    Value* rest = node.input(0);
+    Values lower_digits;
+    for (int bits = 16; bits < bits_of(type); bits += 16) {
+        Value* higher = e.div(rest, e.scalar(type, base));
+        lower_digits.push_back(e.cast(e.sub(rest, e.mul(higher, e.scalar(type, base))), DataType::Float));
+        rest = higher;
+    }
+    Value* key = e.cast(rest, DataType::Float);
+    for (Value* digit : lower_digits | std::views::reverse) {
+        Value* best = e.reduce(is_max ? "ReduceMax" : "ReduceMin", key, node.integer("axis", 0), true);
+        Value* is_beaten = e.op(is_max ? "Less" : "Greater", {key, best});
+        key = e.where(is_beaten, e.scalar(DataType::Float, is_max ? -base : base), digit);
+    }
+    return e.op(node.op, {key}, node.attributes);
 }
 
 Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
@@ -59,8 +76,8 @@ Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
     if (node.is("Where")) result = e.choose_bool(node.input(0), node.input(1), node.input(2));
     if (node.is("Relu")) result = e.op("Max", {node.input(0), e.scalar(type, 0)});
     if (node.is("Pow")) result = power(e, node, shop.facts);
-    if (node.is("MatMul")) result = matrix_product(e, node, shop.facts);
-    if (node.is("ArgMax") || node.is("ArgMin")) result = arg_extreme(e, node);
+    if (node.is("MatMul")) result = matrix_product(e, node, shop);
+    if (node.is("ArgMax") || node.is("ArgMin")) result = arg_extreme(e, node, type);
     if (result == nullptr) return declined();
     replace_node(node, {result});
     return repaired("computes the same with operators that take " + name_of(type));
