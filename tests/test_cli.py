@@ -207,3 +207,10 @@ def test_the_tolerance_can_be_set(trtmend):
     trtmend("verify", a, b, code=1)
     trtmend("verify", a, b, "--rtol=0.02")
     trtmend("verify", a, b, "--rtol=0", "--atol=0.5")
+
+
+def test_the_model_may_follow_a_list_of_inputs(trtmend):
+    for name in ("a.npy", "b.npy"):
+        np.save(trtmend.folder / name, np.zeros((1, 32, 32, 3), np.uint8))
+    report = trtmend.json("fix", "--target=rtx", "--inputs", "a.npy", "b.npy", trtmend.example)
+    assert report["verification"]["given_inputs"] == 2

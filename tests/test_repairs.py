@@ -92,3 +92,11 @@ def test_external_data_is_read_and_never_overwritten(trtmend):
     assert (trtmend.folder / "weights").stat().st_size > 0
     assert trtmend.json("fix", "model.onnx", "--target=rtx")["verification"]["verdict"] == "equal"
     assert "never changes its inputs" in trtmend("fix", "model.onnx", "-o", "weights", "--target=rtx", code=2).stderr
+
+
+def test_a_stored_model_of_format_1_keeps_its_profile_and_guard(trtmend):
+    stored = HERE / "formats/format_1.onnx"
+    report = trtmend.build(stored)
+    assert report["repairs"] == 0
+    assert report["profile"]["inputs"] == {"x": {"min": [2, 4], "opt": [3, 4], "max": [8, 4], "values": False}}
+    assert "was repaired for 'x' from 2x4 to 8x4" in trtmend("check", stored, "--shapes=x:1x4", code=2).stderr

@@ -143,6 +143,11 @@ private:
     }
 
     void convert() {
+        // --inputs takes a list, and so also a model that is named right after it.
+        if (raw_.model.empty() && raw_.onnx.empty() && raw_.inputs.size() > 1) {
+            raw_.model = raw_.inputs.back();
+            raw_.inputs.pop_back();
+        }
         if (raw_.model.empty() == raw_.onnx.empty()) {
             throw bad_input("give one model, as in 'trtmend {} model.onnx' or with --onnx=model.onnx.",
                             invocation_.command);

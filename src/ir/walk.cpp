@@ -64,12 +64,6 @@ Node* ancestor_in(const Graph& graph, Node& node) {
     return current;
 }
 
-const Node* enclosing(const Node& node, std::string_view op) {
-    const Node* owner = node.graph->owner;
-    while (owner != nullptr && !owner->is(op)) owner = owner->graph->owner;
-    return owner;
-}
-
 bool sort_nodes(Graph& graph) {
     enum class Mark { New, Open, Placed };
     std::unordered_map<const Node*, Mark> marks;

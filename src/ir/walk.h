@@ -19,8 +19,6 @@ Values values_read_by(const Node& node);
 bool encloses(const Graph& outer, const Graph& inner);
 /// The node of `graph` that is `node` or holds it; null if there is none.
 Node* ancestor_in(const Graph& graph, Node& node);
-/// The innermost `op` that holds this node, or null.
-const Node* enclosing(const Node& node, std::string_view op);
 /// Restores topological order, moving as little as it can. Returns false if there is a cycle.
 bool sort_nodes(Graph& graph);
 

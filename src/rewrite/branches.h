@@ -4,12 +4,11 @@
 #include <string>
 
 #include "analysis/analysis.h"
+#include "rewrite/edit.h"
 
-// Rewrites of an If whose branches can both be taken. Each returns why it cannot be done, or nothing when it is done.
+// Rewrites of an If whose branches can both be taken.
 
 namespace trtmend {
-
-using Refusal = std::optional<std::string>;
 
 /// One side of a condition that fixes a size, as `N == 1` does.
 struct PinnedBranch {

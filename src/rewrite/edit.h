@@ -7,6 +7,9 @@
 
 namespace trtmend {
 
+/// Why a rewrite cannot be done; nothing once it is done.
+using Refusal = std::optional<std::string>;
+
 /// Leaves alone the graph's own outputs.
 void replace_uses(Value& old, Value* fresh);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "rewrite/branches.h"
+#include "rewrite/edit.h"
 
 namespace trtmend {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rewrite/branches.h"
+#include "rewrite/edit.h"
 #include "rewrite/retype.h"
 
 namespace trtmend {
