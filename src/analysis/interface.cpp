@@ -10,8 +10,7 @@ namespace trtmend {
 namespace {
 
 void bind_values(const Value& input, InputRange& range) {
-    int64_t count = 1;
-    for (const DeclaredDim& dim : input.declared.shape.value()) count *= dim.size.value_or(1);
+    const int64_t count = declared_size(input);
     if (std::ssize(range.opt) != count) {
         throw bad_input(
             "'{}' is a shape tensor, so the shape flags hold its {}, not its dimensions; you gave {}. Write, say, "
@@ -69,10 +68,16 @@ bool has_dynamic_shape(const Value& input) {
            std::ranges::any_of(*input.declared.shape, [](const DeclaredDim& dim) { return !dim.size; });
 }
 
+int64_t declared_size(const Value& input) {
+    int64_t count = 1;
+    for (const DeclaredDim& dim : input.declared.shape.value()) count *= dim.size.value();
+    return count;
+}
+
 bool names_values(const InputRange& range, const Value& input) {
     const auto& shape = input.declared.shape;
     if (has_dynamic_shape(input) || !shape || shape->size() > 1 || !is_integer(input.declared.type)) return false;
-    const int64_t count = shape->empty() ? 1 : shape->front().size.value_or(0);
+    const int64_t count = declared_size(input);
     const bool states_its_shape = fits_declaration(input, range.min) && fits_declaration(input, range.max);
     return std::ssize(range.opt) == count && count <= most_elements && (range.holds_values || !states_its_shape);
 }

@@ -15,6 +15,8 @@ namespace trtmend {
 std::set<const Value*> shape_tensor_inputs(const Model& model, const Analysis& unconditional);
 
 bool has_dynamic_shape(const Value& input);
+/// The number of elements of an input of static shape.
+int64_t declared_size(const Value& input);
 
 /// Whether an entry can only mean the values of this input: a small integer vector, of another shape than the entry
 /// says.

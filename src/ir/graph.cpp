@@ -91,8 +91,12 @@ Ints Node::integers(std::string_view key, const Ints& fallback) const {
     return value != nullptr ? *value : fallback;
 }
 
+bool Node::erase(std::string_view key) {
+    return std::erase_if(attributes, [&](const auto& entry) { return entry.first == key; }) > 0;
+}
+
 void Node::set(const std::string& key, Attribute value) {
-    std::erase_if(attributes, [&](const auto& entry) { return entry.first == key; });
+    erase(key);
     attributes.emplace_back(key, std::move(value));
 }
 

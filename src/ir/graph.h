@@ -113,6 +113,8 @@ public:
     std::string text(std::string_view key, std::string_view fallback) const;
     Ints integers(std::string_view key, const Ints& fallback = {}) const;
     void set(const std::string& key, Attribute value);
+    /// Returns whether the node had that attribute.
+    bool erase(std::string_view key);
 
     /// The following node of its graph, or null.
     Node* next() const;

@@ -115,12 +115,10 @@ void Job::require_shape_values() const {
     for (const Value* input : original_->inputs()) {
         if (request_.shapes.empty() || !shape_inputs_.contains(input) || assumptions_.profile.contains(input->name))
             continue;
-        const size_t count =
-            input->declared.shape.value().empty() ? 1 : input->declared.shape.value()[0].size.value_or(1);
         throw bad_input(
             "'{}' is a shape tensor: its values set a size, so the profile needs them. Add its values to each shape "
             "flag, as in {}:{}.",
-            input->name, input->name, join(Ints(count, 64), "x"));
+            input->name, input->name, join(Ints(declared_size(*input), 64), "x"));
     }
 }
 
@@ -180,9 +178,7 @@ std::string Job::find_culprit(const Sample& sample) {
     const auto index = repairs_[bad - 1].finding;
     if (!index) return "the guard of the profile";
     const Finding& finding = report.findings[*index];
-    const std::string place =
-        finding.cause ? fmt::format("{} '{}'", finding.cause->op, finding.cause->name) : "'" + finding.tensor + "'";
-    return fmt::format("{} at {}, which {}", finding.rule->code, place, finding.outcome);
+    return fmt::format("{} at {}, which {}", finding.rule->code, finding.place(), finding.outcome);
 }
 
 bool Job::verify(const fs::path& candidate, const fs::path& name) {

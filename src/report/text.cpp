@@ -8,12 +8,6 @@ namespace {
 constexpr size_t most_names_listed = 6;
 constexpr size_t longest_chain_shown = 8;
 
-std::string name_of(const NodeRef& node) { return fmt::format("{} '{}'", node.op, node.name); }
-
-std::string place_of(const Finding& finding) {
-    return finding.cause ? name_of(*finding.cause) : "'" + finding.tensor + "'";
-}
-
 std::string listed(std::vector<std::string> names) {
     if (names.size() > most_names_listed) {
         const size_t rest = names.size() - most_names_listed + 1;
@@ -27,7 +21,7 @@ std::string chain_text(const std::vector<NodeRef>& chain) {
     std::vector<std::string> links;
     links.reserve(chain.size());
     for (size_t i = 0; i < chain.size(); ++i)
-        links.push_back(i == 0 || i + 1 == chain.size() ? name_of(chain[i]) : chain[i].op);
+        links.push_back(i == 0 || i + 1 == chain.size() ? chain[i].text() : chain[i].op);
     if (links.size() > longest_chain_shown) {
         links.erase(links.begin() + 4, links.end() - 3);
         links[3] = "...";
@@ -89,7 +83,7 @@ private:
         gap();
         line("{} {}: {}{}", finding.severity == Severity::Error ? "error" : "warning", finding.rule->code,
              finding.rule->title, group.size() > 1 ? fmt::format(" ({} times)", group.size()) : "");
-        field("cause", finding.cause ? name_of(*finding.cause) + ": " + finding.summary : finding.summary);
+        field("cause", finding.cause ? finding.cause->text() + ": " + finding.summary : finding.summary);
         if (finding.cause) field("inside", join(finding.cause->inside, " > "));
         if (finding.cause) field("source", finding.cause->source);
         if (finding.chain.size() > (finding.cause ? 1 : 0)) field("chain", chain_text(finding.chain));
@@ -97,7 +91,7 @@ private:
                               ? "builds it without a word, and computes something else"
                               : finding.tensorrt_message);
         std::vector<std::string> others;
-        for (size_t i = 1; i < group.size(); ++i) others.push_back(place_of(report_.findings[group[i]]));
+        for (size_t i = 1; i < group.size(); ++i) others.push_back(report_.findings[group[i]].place());
         field("also", listed(others));
 
         const char* label = report_.command == Report::Command::Check ? "repair" : "repaired";
@@ -118,7 +112,7 @@ private:
             const bool same_bits =
                 is_unsigned(change.from) && is_integer(change.to) && bits_of(change.from) == bits_of(change.to);
             line("The {} '{}' {} from {} to {}{}.", change.is_input ? "input" : "output", change.name,
-                 is_planned ? "would change" : "changes", trtmend::name_of(change.from), trtmend::name_of(change.to),
+                 is_planned ? "would change" : "changes", name_of(change.from), name_of(change.to),
                  same_bits ? ", with the same bits" : "");
         }
         if (report_.is_guarded)
@@ -172,7 +166,7 @@ private:
         unexercised.reserve(checked.unexercised.size());
         for (const size_t index : checked.unexercised)
             unexercised.push_back(
-                fmt::format("{} at {}", report_.findings[index].rule->code, place_of(report_.findings[index])));
+                fmt::format("{} at {}", report_.findings[index].rule->code, report_.findings[index].place()));
         if (!unexercised.empty())
             line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", listed(unexercised));
     }

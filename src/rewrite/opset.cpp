@@ -14,10 +14,6 @@
 namespace trtmend {
 namespace {
 
-void erase_attribute(Node& node, std::string_view name) {
-    std::erase_if(node.attributes, [&](const auto& entry) { return entry.first == name; });
-}
-
 class Lowering {
 public:
     Lowering(int from, int to, const Analysis& facts) : from_(from), to_(to), facts_(facts) {}
@@ -29,7 +25,7 @@ public:
         if (!missing) return false;
         for (const std::string& name : *missing) {
             if (!libonnx::is_at_default(node, name)) return false;
-            erase_attribute(node, name);
+            node.erase(name);
         }
         return true;
     }
@@ -59,14 +55,14 @@ private:
             if (!values) return false;
             if (values->size() > 0) node.set(name, values->integers());
         }
-        if (node.attribute(name) != nullptr) erase_attribute(node, "noop_with_empty_axes");
+        if (node.attribute(name) != nullptr) node.erase("noop_with_empty_axes");
         node.set_inputs({node.input(0)});
         return true;
     }
 
     /// Earlier opsets split only evenly.
     bool drop_output_count(Node& node) const {
-        erase_attribute(node, "num_outputs");
+        node.erase("num_outputs");
         const auto& first = facts_[node.outputs().front()].shape;
         return first && first == facts_[node.outputs().back()].shape;
     }

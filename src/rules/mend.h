@@ -15,6 +15,8 @@ struct NodeRef {
     std::vector<std::string> inside;
     /// "model.py:12", where the exporter recorded it.
     std::string source;
+
+    std::string text() const { return op + " '" + name + "'"; }
 };
 
 /// A fault as it is reported: plain data that outlives the model.
@@ -42,6 +44,8 @@ struct Finding {
     std::string outcome;
     bool relies_on_profile = false;
 
+    /// "Tile '/Tile'", or the tensor where no node is the cause.
+    std::string place() const { return cause ? cause->text() : "'" + tensor + "'"; }
     bool is_open_error() const { return severity == Severity::Error && status == Status::Open; }
 };
 

@@ -19,9 +19,13 @@ constexpr Seconds shortest_limit{10};
 constexpr size_t inputs_between = 5;
 constexpr size_t most_inputs_seeking_branches = 48;
 
-void save_for_runtime(Model& model, const fs::path& path) {
+/// Makes a model load in ONNX Runtime and run repeatably. Returns whether that changed it.
+bool prepare_for_runtime(Model& model) {
+    const bool is_too_new = model.ir_version > newest_runnable_ir;
     model.ir_version = std::min(model.ir_version, newest_runnable_ir);
-    save_model(model, path);
+    const bool has_noise = fix_noise(model);
+    const bool has_shield = shield_top_k(model);
+    return is_too_new || has_noise || has_shield;
 }
 
 /// Agreeing on nothing but NaN and infinity is no evidence.
@@ -138,18 +142,15 @@ Verifier::Verifier(const fs::path& original, VerifyOptions options)
     const auto model = load_model(original);
     for (const Value* output : model->graph.outputs) output_names_.push_back(output->name);
     model->opsets.try_emplace("", 13);
-    fix_noise(*model);
-    shield_top_k(*model);
+    prepare_for_runtime(*model);
     count_visits(*model);
-    save_for_runtime(*model, scratch_ / "counted.onnx");
+    save_model(*model, scratch_ / "counted.onnx");
 }
 
 fs::path Verifier::runnable(const fs::path& model, const std::string& copy_name) const {
     const auto loaded = load_model(model);
-    const bool is_random = fix_noise(*loaded);
-    if (!shield_top_k(*loaded) && !is_random && !is_text_model(model) && loaded->ir_version <= newest_runnable_ir)
-        return model;
-    save_for_runtime(*loaded, scratch_ / copy_name);
+    if (!prepare_for_runtime(*loaded) && !is_text_model(model)) return model;
+    save_model(*loaded, scratch_ / copy_name);
     return scratch_ / copy_name;
 }
 

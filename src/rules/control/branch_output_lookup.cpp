@@ -66,9 +66,8 @@ Rule branch_output_lookup_rule() {
         .title = "The target mistakes which tensors a branch returns",
         .problem =
             "TensorRT 8's parser finds a branch's outputs among its layers, in their order, by the start of their "
-            "names. With an "
-            "output `keys`, it also takes `keys.3`. It then complains of unequal shapes, or silently returns the wrong "
-            "tensor.",
+            "names. With an output `keys`, it also takes `keys.3`. It then complains of unequal shapes, or silently "
+            "returns the wrong tensor.",
         .repair = "Each branch ends in a copy of every output, in order, with a name that no other begins with.",
         .advice = "Rename the outputs of the branches.",
         .detect = detect,

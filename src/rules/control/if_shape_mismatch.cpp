@@ -19,16 +19,12 @@ Rule if_shape_mismatch_rule() {
         .title = "The branches of an If return different shapes",
         .problem =
             "Up to 10.10 both branches must return the same shape, and later the same rank. PyTorch exports "
-            "`squeeze(dim)` of a "
-            "dynamic axis as such an If. Forcing every If to one branch, the usual workaround, changes the model "
-            "wherever the "
-            "other branch is taken.",
+            "`squeeze(dim)` of a dynamic axis as such an If. Forcing every If to one branch, the usual workaround, "
+            "changes the model wherever the other branch is taken.",
         .repair =
             "The If is inlined when its condition is proven, or when only one branch lets the model run. Otherwise its "
-            "consumers "
-            "are copied into both branches, at most 256 nodes, until the shapes agree. If the branches then provably "
-            "compute "
-            "the same, one of them serves alone.",
+            "consumers are copied into both branches, at most 256 nodes, until the shapes agree. If the branches then "
+            "provably compute the same, one of them serves alone.",
         .advice =
             "Give a profile that decides the condition (a batch that is always 1, or never), or make both branches "
             "return one shape and export again.",

@@ -39,8 +39,7 @@ Rule iteration_number_rank_rule() {
         .title = "The target makes a Loop's iteration number a vector",
         .problem =
             "TensorRT 8 gives the iteration number the shape [1] where ONNX has a scalar. A Gather at it keeps an "
-            "axis, and "
-            "some later node fails, typically a Gemm.",
+            "axis, and some later node fails, typically a Gemm.",
         .repair = "The number is reshaped to a scalar at the start of the body.",
         .advice = "Index with a counter that the loop carries.",
         .detect = detect,

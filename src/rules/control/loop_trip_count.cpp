@@ -47,8 +47,7 @@ Rule loop_trip_count_rule() {
         .title = "The target cannot tell how often a Loop runs",
         .problem =
             "TensorRT sizes a Loop's scan outputs by its trip count. Without one, releases up to 10.10 silently use "
-            "1024, and "
-            "later ones refuse. TensorFlow's loops have a condition instead of a count.",
+            "1024, and later ones refuse. TensorFlow's loops have a condition instead of a count.",
         .advice = "Write the loop as `for i in range(n)` without a break, or unroll it; then export again.",
         .detect = detect,
     };

@@ -69,8 +69,7 @@ Rule untaken_branch_rule() {
         .title = "A branch has invalid shapes when it is not taken",
         .problem =
             "Older releases check the shapes in both branches of an If, whichever is taken. A Squeeze that the "
-            "condition "
-            "protects is then refused, or gives the result a wrong shape.",
+            "condition protects is then refused, or gives the result a wrong shape.",
         .repair = "The If is inlined as for TM301, or the Squeeze becomes a Gather.",
         .advice = "Give a profile that decides the condition, or export one model for each branch.",
         .detect = detect,

@@ -52,8 +52,7 @@ Rule computed_constant_rule() {
         .title = "An input that must be an initializer is computed",
         .problem =
             "The parser reads some inputs itself, such as a reduction's axes and, in older releases, Slice's axes and "
-            "TopK's K. "
-            "It does not evaluate the nodes before them, not even an Unsqueeze of a constant.",
+            "TopK's K. It does not evaluate the nodes before them, not even an Unsqueeze of a constant.",
         .repair = "The input is replaced by its value, if that follows from constants, ranks and sizes.",
         .advice = "Fix the sizes that it depends on with --shapes, or make it a Python constant and export again.",
         .detect = detect,

@@ -23,8 +23,7 @@ Rule failing_node_rule() {
         .title = "A node's operands do not fit together",
         .problem =
             "The shapes that reach a node contradict each other, so no runtime can execute it. Usually the profile "
-            "asks for "
-            "sizes that the model was not exported for.",
+            "asks for sizes that the model was not exported for.",
         .advice = "Check the shape flags against the sizes used in the export.",
         .detect = detect,
     };

@@ -44,10 +44,7 @@ void detect(const Inspection& in, Faults& faults) {
 
 Outcome restate(Workshop& /*shop*/, const Fault& fault) {
     const Default& entry = defaults().at(fault.operand);
-    if (std::erase_if(fault.node->attributes,
-                      [&](const auto& attribute) { return attribute.first == entry.attribute; }) > 0) {
-        return repaired("omits the attribute");
-    }
+    if (fault.node->erase(entry.attribute)) return repaired("omits the attribute");
     fault.node->set(entry.attribute, entry.value);
     return repaired("states ONNX's default");
 }

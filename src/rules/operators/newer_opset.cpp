@@ -36,8 +36,8 @@ Rule newer_opset_rule() {
         .title = "The target reads an operator as an older opset defines it",
         .problem =
             "TensorRT does not check a model's opset. From opset 18 a reduction takes its axes as an input; TensorRT 8 "
-            "looks for the "
-            "attribute, finds none, and silently reduces over all axes. TensorRT 7 does the like from opset 13.",
+            "looks for the attribute, finds none, and silently reduces over all axes. TensorRT 7 does the like from "
+            "opset 13.",
         .repair = "The model is rewritten in opset 17, or 11 for TensorRT 7, if every node has an exact form there.",
         .advice = "Export the model with opset 17, or 11 for TensorRT 7.",
         .detect = detect,

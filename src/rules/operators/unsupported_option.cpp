@@ -49,8 +49,7 @@ Rule unsupported_option_rule() {
         .title = "The target lacks an attribute or an output of an operator",
         .problem =
             "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 "
-            "builds a "
-            "ScatterND with a reduction, and overwrites instead.",
+            "builds a ScatterND with a reduction, and overwrites instead.",
         .repair = "A node whose result is constant is replaced by that result.",
         .advice = "Export the model without this option.",
         .detect = detect,

@@ -74,12 +74,12 @@ Rule data_dependent_size_rule() {
         .title = "A size depends on data where the target cannot have that",
         .problem =
             "NonZero, NonMaxSuppression, and a Slice or Range with bounds from data, have sizes that are known only at "
-            "run time. "
-            "TensorRT takes them from 8.5 on, and never inside a Loop or an If, where even `x[i:i+1]` counts.",
+            "run time. TensorRT takes them from 8.5 on, and never inside a Loop or an If, where even `x[i:i+1]` "
+            "counts.",
         .repair =
             "A Slice whose position alone varies becomes a Gather. An enclosing If is inlined where its condition is "
-            "proven, or where "
-            "it only shields an empty input that the other branch handles just as well, as in torchvision's NMS.",
+            "proven, or where it only shields an empty input that the other branch handles just as well, as in "
+            "torchvision's NMS.",
         .advice = "Move that step out of the Loop or the If, or out of the model; or keep a fixed size and use a mask.",
         .detect = detect,
         .strategies = {slice_to_gather, dissolve_enclosing_if},

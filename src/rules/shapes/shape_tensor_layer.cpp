@@ -46,14 +46,11 @@ Rule shape_tensor_layer_rule() {
         .title = "A size is computed by a layer that cannot compute shape tensors",
         .problem =
             "Whatever feeds a size (Reshape's shape, Tile's repeats, Pad's pads, Slice's bounds) is a shape tensor, "
-            "and only simple "
-            "layers may compute one. PyTorch's `repeat_interleave` sends a OneHot there; others send a Scatter, an "
-            "ArgMax, or "
-            "the output of an If or a Loop. TensorRT blames the node that takes the size.",
+            "and only simple layers may compute one. PyTorch's `repeat_interleave` sends a OneHot there; others send a "
+            "Scatter, an ArgMax, or the output of an If or a Loop. TensorRT blames the node that takes the size.",
         .repair =
             "The size is computed again from its formula in the input shapes, with arithmetic and Where. A Slice whose "
-            "position "
-            "alone depends on data becomes a Gather.",
+            "position alone depends on data becomes a Gather.",
         .advice =
             "Compute the size from tensor shapes with plain arithmetic, or keep the full size and use a mask; then "
             "export again.",

@@ -90,10 +90,8 @@ Rule int64_range_rule() {
         .title = "The target computes int64 in 32 bits",
         .problem =
             "Up to 8.6, TensorRT narrows int64 to int32: constants are clamped, and inputs and outputs become int32. "
-            "Its notice "
-            "about INT64 weights is harmless for sizes and indices. It is an error where arithmetic uses a constant "
-            "beyond 32 "
-            "bits, and a warning where a result may get there.",
+            "Its notice about INT64 weights is harmless for sizes and indices. It is an error where arithmetic uses a "
+            "constant beyond 32 bits, and a warning where a result may get there.",
         .repair = "Constant arithmetic is folded, and a product that is only used as a float is computed as one.",
         .advice = "Use int32 buffers for the engine, and keep values within 32 bits; or use TensorRT 10 or later.",
         .detect = detect,

@@ -75,14 +75,11 @@ Rule integer_type_rule() {
         .title = "The target lacks an integer type",
         .problem =
             "TensorRT has no int16, uint16, uint32 or uint64, and int8 only for quantization. It takes uint8 from 8.5 "
-            "on, and "
-            "only as an input or output next to a Cast.",
+            "on, and only as an input or output next to a Cast.",
         .repair =
             "The values are computed in float, int32 or int64, and wrapped around after each operator that could "
-            "overflow. An input "
-            "or output changes its type only if the target cannot take it. Where the new type is no wider than the old "
-            "one, it "
-            "holds the same bits.",
+            "overflow. An input or output changes its type only if the target cannot take it. Where the new type is no "
+            "wider than the old one, it holds the same bits.",
         .advice = "Convert the tensor to int32 or float at the start of the model, and export again.",
         .detect = detect,
         .strategies = {widen_type},

@@ -105,8 +105,7 @@ Rule operand_type_rule() {
         .title = "An operator does not take this type in the target",
         .problem =
             "Several layers take fewer types than ONNX allows: no bool in a reduction, no integers in Relu or MatMul, "
-            "and in "
-            "older releases no bool in Slice or Where and no integers in TopK or ArgMax.",
+            "and in older releases no bool in Slice or Where and no integers in TopK or ArgMax.",
         .repair = "The node is written with other operators, or runs in float where that is exact.",
         .advice = "Convert the operand to float before this operator, and export again.",
         .detect = detect,
