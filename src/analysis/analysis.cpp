@@ -17,17 +17,19 @@ void complete_shape(Shape& shape, Value& value) {
         if (dim.weight() <= heaviest_expression) continue;
         const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis),
                               std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
-        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin()});
+        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, dim});
     }
 }
 
 void complete_elements(std::vector<Element>& elements, Facts& facts, Value& value) {
     for (size_t i = 0; i < elements.size(); ++i) {
         Element& element = elements[i];
-        if (element.exact && element.exact->weight() > heaviest_expression) element.exact.reset();
+        std::optional<Expr> heavy;
+        if (element.exact && element.exact->weight() > heaviest_expression) heavy.swap(element.exact);
         if (!element.exact && !is_float(facts.type)) {
-            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(),
-                                        std::max(facts.origin, Origin::InputDims)});
+            const Origin origin = std::max(heavy ? heavy->origin() : facts.origin, Origin::InputDims);
+            element.exact =
+                Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin, std::nullopt, heavy});
         }
         facts.range = i == 0 ? element.range : hull(facts.range, element.range);
     }
@@ -121,9 +123,7 @@ const Facts& Analysis::operator[](const Value* value) const {
     return value != nullptr && value->id < facts_.size() ? facts_[value->id] : blank;
 }
 
-Validity Analysis::validity(const Node& node) const {
-    return node.id < validity_.size() ? validity_[node.id] : Validity::MayFail;
-}
+Validity Analysis::validity(const Node& node) const { return knows(node) ? validity_[node.id] : Validity::MayFail; }
 
 Validity Analysis::validity(const Graph& graph) const {
     Validity worst = Validity::Safe;

@@ -20,7 +20,12 @@ struct Assumptions {
     bool trusts_declarations = false;
     /// What if these Ifs always took this branch?
     std::map<const Node*, bool> forced_branches;
+    /// What if this Loop ran fewer than `short_loop_trips` times?
+    const Node* short_loop = nullptr;
 };
+
+/// Few enough that a float holds the iteration number exactly.
+constexpr int64_t short_loop_trips = 1 << 22;
 
 enum class Validity {
     /// Cannot fail, and ends.
@@ -37,6 +42,8 @@ public:
 
     /// A null value, an omitted operand, has blank facts.
     const Facts& operator[](const Value* value) const;
+    /// False for a node that was made after the analysis.
+    bool knows(const Node& node) const { return node.id < validity_.size(); }
     Validity validity(const Node& node) const;
     /// Safe if every node is; Fails if one does.
     Validity validity(const Graph& graph) const;

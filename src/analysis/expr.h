@@ -79,6 +79,8 @@ struct Symbol {
     Origin origin = Origin::Data;
     /// A bound that an interval cannot state, as for an index: at most N - 1.
     std::optional<Expr> at_most;
+    /// What it equals, where that is too long or too loosely bounded to be carried along.
+    std::optional<Expr> definition;
 
     std::string name() const;
 };
@@ -108,6 +110,8 @@ std::optional<Expr> exact_div(const Expr& dividend, const Expr& divisor);
 Expr min(const Expr& a, const Expr& b);
 Expr max(const Expr& a, const Expr& b);
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
+/// Reads `c*a + (1-c)*b`, which exporters write for a choice, as one.
+Expr recognize_choice(const Expr& sum);
 Expr equal(const Expr& a, const Expr& b);
 Expr less_equal(const Expr& a, const Expr& b);
 Expr less(const Expr& a, const Expr& b);

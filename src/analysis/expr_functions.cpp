@@ -149,7 +149,33 @@ Expr max(const Expr& a, const Expr& b) { return extreme(Kind::Max, a, b); }
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
     if (proven(condition) || if_true == if_false) return if_true;
     if (refuted(condition)) return if_false;
+    if (const Atom* test = condition.as_atom(); test != nullptr && test->kind == Kind::IsNonNegative) {
+        // A choice between the two sides of its own comparison, strict or not.
+        const auto is_tested = [&](const Expr& gap) {
+            return gap == test->operands[0] || gap == test->operands[0] + 1;
+        };
+        const auto is_extreme = [](const Expr& arm) { return arm.is_constant() && !arm.bounds().is_bounded(); };
+        if (!is_extreme(if_true) && !is_extreme(if_false)) {
+            if (is_tested(if_true - if_false)) return max(if_true, if_false);
+            if (is_tested(if_false - if_true)) return min(if_true, if_false);
+        }
+    }
     return make_atom(Kind::Select, {condition, if_true, if_false}, hull(if_true.bounds(), if_false.bounds()));
+}
+
+Expr recognize_choice(const Expr& sum) {
+    for (const Term& term : sum.terms()) {
+        const auto test = std::ranges::find_if(term.factors, [](const AtomPtr& factor) {
+            return factor->kind == Kind::IsNonNegative || factor->kind == Kind::IsZero;
+        });
+        if (term.factors.size() < 2 || test == term.factors.end()) continue;
+        const auto given = [&](int64_t truth) {
+            return sum.substitute(
+                [&](const Atom& atom) { return atom == **test ? std::optional<Expr>(truth) : std::nullopt; });
+        };
+        return select(Expr(*test), given(1), given(0));
+    }
+    return sum;
 }
 
 Expr less_equal(const Expr& a, const Expr& b) {

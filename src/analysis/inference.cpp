@@ -93,7 +93,6 @@ void Inference::apply_onnx_inference() {
         }
     }
     const auto inferred = libonnx::infer(node, inputs);
-    const Origin origin = is_one_of(node.op, {"Unique", "Compress"}) ? out().origin : Origin::Constant;
     for (size_t i = 0; i < inferred.size(); ++i) {
         out(i).type = inferred[i].type;
         out(i).is_sequence = inferred[i].is_sequence;
@@ -106,7 +105,7 @@ void Inference::apply_onnx_inference() {
                 result.emplace_back(*dim.size);
             } else {
                 result.push_back(position < named.size() ? named[position]
-                                                         : unknown_dim(result.size(), any_length, origin, i));
+                                                         : unknown_dim(result.size(), any_length, Origin::Constant, i));
             }
         }
         out(i).shape = result;
@@ -212,9 +211,7 @@ Shape Inference::broadcast(const std::vector<Shape>& shapes) {
                 if (a_stretches != b_stretches) {
                     result[at] = a_stretches ? b : a;
                 } else {
-                    result[at] = proven(less(0, min(a, b)))
-                                     ? max(a, b)
-                                     : unknown_dim(at, {0, std::max(a.bounds().hi, b.bounds().hi)});
+                    result[at] = proven(less(0, min(a, b))) ? max(a, b) : named_dim(at, select(equal(a, 1), b, a));
                 }
             }
         }
@@ -231,6 +228,27 @@ Expr Inference::unknown_dim(size_t axis_index, Interval bounds, Origin origin, s
     bounds = {std::clamp<int64_t>(bounds.lo, 0, longest_axis), std::clamp<int64_t>(bounds.hi, 0, longest_axis)};
     return Expr(
         Symbol{node.output(output), Symbol::Part::Dimension, axis_index, bounds, std::max(origin, Origin::InputDims)});
+}
+
+Expr Inference::dim_up_to(size_t axis_index, const std::optional<Expr>& limit, Origin origin, size_t output) const {
+    Expr dim = unknown_dim(axis_index, limit ? Interval{0, limit->bounds().hi} : any_length, origin, output);
+    if (dim.is_constant()) return dim;
+    Symbol symbol = *dim.as_symbol();
+    symbol.at_most = limit;
+    return Expr(symbol);
+}
+
+Expr Inference::named_dim(size_t axis_index, const Expr& size) const {
+    Expr dim = unknown_dim(axis_index, size.bounds());
+    if (dim.is_constant()) return dim;
+    Symbol symbol = *dim.as_symbol();
+    symbol.origin = std::max(size.origin(), Origin::InputDims);
+    symbol.definition = size;
+    return Expr(symbol);
+}
+
+Expr Inference::as_dim(size_t axis_index, const Expr& size) const {
+    return size.bounds().is_bounded() ? size : named_dim(axis_index, size);
 }
 
 /// Runs the operator itself on tensors of serial numbers, which shows where each element goes.

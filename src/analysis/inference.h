@@ -58,6 +58,12 @@ public:
     /// A new symbol for a size that follows from the operands' sizes, or from `origin` if that is more.
     Expr unknown_dim(size_t axis_index, Interval bounds = any_length, Origin origin = Origin::Constant,
                      size_t output = 0) const;
+    /// A new symbol for a size that is at most `limit`, if that is known.
+    Expr dim_up_to(size_t axis_index, const std::optional<Expr>& limit, Origin origin, size_t output = 0) const;
+    /// A new symbol that stands for `size`.
+    Expr named_dim(size_t axis_index, const Expr& size) const;
+    /// The size itself or, if nothing bounds it, a symbol for it: no axis is longer than `longest_axis`.
+    Expr as_dim(size_t axis_index, const Expr& size) const;
 
     /// For an operator that only rearranges `data` operands: sets the range, and the elements if they can be followed.
     void move_elements(const std::vector<size_t>& data, bool adds_zeros = false);

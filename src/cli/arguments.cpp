@@ -9,6 +9,7 @@ namespace trtmend {
 namespace {
 
 constexpr double longest_time_budget = 1e7;
+constexpr int64_t largest_bound = 1 << 24;
 
 /// Flags whose text is converted only after parsing.
 struct RawFlags {
@@ -20,11 +21,23 @@ struct RawFlags {
     std::vector<std::string> inputs;
     std::string format = "text";
     std::vector<std::string> pools;
+    std::vector<std::string> bounds;
     std::string workspace;
     std::string tactic_sources;
     double seconds = VerifyOptions().time_budget.count();
     bool skips_verification = false;
 };
+
+int64_t parse_bound(const std::string& text) {
+    const size_t equals = text.rfind('=');
+    const auto size = equals != std::string::npos && equals > 0 ? parse_integer(text.substr(equals + 1)) : std::nullopt;
+    if (!size || *size < 1 || *size > largest_bound) {
+        throw bad_input(
+            "'{}' is not a bound. Give a name from the report and a number from 1 to {}, as in --bound keep=300.", text,
+            largest_bound);
+    }
+    return *size;
+}
 
 class Parser {
 public:
@@ -97,6 +110,13 @@ private:
     void add_target_flags(CLI::App& command) {
         command.add_option("--target", request_.target,
                            "7.1 to 11.x, rtx, or jetpack-N.N; by default the TensorRT that you installed");
+        command.add_flag("--static-shapes", request_.wants_static_shapes,
+                         "Leave no size that depends on data; such outputs are padded");
+        command
+            .add_option("--bound", raw_.bounds,
+                        "NAME=N: assume this bound for a size that depends on data; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
         add_builder_choice(command);
     }
 
@@ -158,6 +178,8 @@ private:
         request_.inputs.assign(raw_.inputs.begin(), raw_.inputs.end());
         request_.verifies = !raw_.skips_verification;
         request_.verify_options.time_budget = Seconds(raw_.seconds);
+        for (const std::string& text : raw_.bounds)
+            request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));
 
         BuilderSettings& settings = request_.builder_settings;
         settings.timing_cache = raw_.timing_cache;

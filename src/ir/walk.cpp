@@ -52,6 +52,11 @@ Values values_read_by(const Node& node) {
     return values;
 }
 
+Value* source_of_copy(Value* value) {
+    while (value->producer != nullptr && value->producer->is("Identity")) value = value->producer->input(0);
+    return value;
+}
+
 bool encloses(const Graph& outer, const Graph& inner) {
     const Graph* graph = &inner;
     while (graph != nullptr && graph != &outer) graph = graph->parent();

@@ -15,6 +15,8 @@ std::vector<Graph*> all_graphs(Graph& graph);
 Values own_values(const Graph& graph);
 /// A node's inputs, and the values that its subgraphs capture from outside it.
 Values values_read_by(const Node& node);
+/// The value itself or, behind Identity nodes, the one that it copies.
+Value* source_of_copy(Value* value);
 /// True also if they are the same graph.
 bool encloses(const Graph& outer, const Graph& inner);
 /// The node of `graph` that is `node` or holds it; null if there is none.

@@ -1,6 +1,7 @@
 #include "pipeline/job.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/interface.h"
 #include "io/model_file.h"
@@ -124,7 +125,7 @@ void Job::require_shape_values() const {
 
 std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) const {
     auto model = load_model(request_.model);
-    mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs);
+    mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds);
     model->set_metadata(format_key, current_format);
     model->set_metadata(target_key, report.target.value().target.id());
     model->set_metadata(profile_key, profile_to_json(assumptions_.profile));
@@ -135,15 +136,30 @@ std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) c
 void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     step("looking for faults");
     report.target = target;
+    if (request_.wants_static_shapes) report.target->target = target.target.with_static_shapes();
     rules_ = &rules;
     Mending mending;
     mended_ = mended_copy(mending, SIZE_MAX);
+    if (!mending.unused_bounds.empty()) {
+        throw bad_input("--bound names '{}', which needs no bound for this target. {}", mending.unused_bounds[0],
+                        mending.bounds.empty() ? "Leave it out, or add --static-shapes."
+                                               : "Run 'trtmend check' without it to see the names.");
+    }
+    report.bounds = std::move(mending.bounds);
+    report.padding = read_padding(*mended_);
+    report.padding.erase(report.padding.begin(), report.padding.begin() + std::ssize(read_padding(*original_)));
+    for (const Value* output : mended_->graph.outputs | std::views::drop(original_->graph.outputs.size()))
+        report.added_outputs.push_back(output->name);
     report.findings = std::move(mending.findings);
     report.is_guarded = mending.is_guarded;
     report.interface_changes = interface_changes(*original_, *mended_);
     repairs_ = std::move(mending.repairs);
-    report.repair_count =
-        std::ranges::count_if(repairs_, [](const AppliedRepair& repair) { return repair.finding.has_value(); });
+    // A finding may take several steps.
+    std::set<size_t> repaired;
+    for (const AppliedRepair& repair : repairs_) {
+        if (repair.finding) repaired.insert(*repair.finding);
+    }
+    report.repair_count = repaired.size();
 }
 
 Verifier& Job::verifier() {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "engine/discovery.h"
+#include "io/padding.h"
 #include "io/shape_spec.h"
 #include "rules/mend.h"
 #include "verify/guess_profile.h"
@@ -38,6 +39,9 @@ struct Request {
     BuilderChoice builder;
     BuilderSettings builder_settings;
     Progress progress;
+    /// Leave no size that depends on data, even where the target could have one.
+    bool wants_static_shapes = false;
+    ChosenBounds bounds;
 };
 
 struct TargetChoice {
@@ -98,6 +102,10 @@ struct Report {
     fs::path other_model;
     std::optional<EngineReport> engine;
     std::optional<NextSteps> next_steps;
+    std::vector<BoundReport> bounds;
+    /// The outputs that this repair has padded.
+    std::vector<PaddedAxis> padding;
+    std::vector<std::string> added_outputs;
 };
 
 Report check(const Request& request);

@@ -79,12 +79,34 @@ Json verification_json(const Report& report) {
         {"generated_inputs", result.generated},
         {"dropped_inputs", result.dropped},
         {"ran_out_of_time", result.ran_out_of_time},
+        {"overflowed_inputs", result.overflowed},
+        {"moved_by_a_pixel", result.moved_by_a_pixel},
+        {"found_no_detection", result.found_no_detection},
         {"largest_errors", errors},
         {"untaken_branches", result.untaken_branches},
         {"unexercised_findings", checked.unexercised},
         {"repair_at_fault", or_null(checked.culprit)},
         {"saved_input", or_null(checked.saved_input.string())},
     };
+}
+
+Json padding_json(const std::vector<PaddedAxis>& padding) {
+    Json all = Json::array();
+    for (const PaddedAxis& one : padding)
+        all.push_back({{"output", one.output}, {"axis", one.axis}, {"count", one.count}});
+    return all;
+}
+
+Json bounds_json(const std::vector<BoundReport>& bounds) {
+    Json all = Json::array();
+    for (const BoundReport& bound : bounds) {
+        all.push_back(
+            {{"name", bound.name},
+             {"size", bound.size},
+             {"proven", bound.is_proven},
+             {"largest_tensor_bytes", bound.largest_tensor_bytes ? Json(*bound.largest_tensor_bytes) : Json()}});
+    }
+    return all;
 }
 
 Json target_json(const TargetChoice& choice) {
@@ -138,6 +160,9 @@ std::string to_json(const Report& report) {
         {"repairs", report.repair_count},
         {"guarded", report.is_guarded},
         {"interface_changes", changes},
+        {"added_outputs", report.added_outputs},
+        {"padding", padding_json(report.padding)},
+        {"bounds", bounds_json(report.bounds)},
         {"profile", report.profile ? profile_json(*report.profile) : Json()},
         {"verification", verification_json(report)},
         {"output", or_null(report.other_model.string())},

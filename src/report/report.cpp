@@ -36,7 +36,7 @@ std::string rule_reference() {
         "| Code | Fault | Has a repair |\n| --- | --- | --- |\n";
     for (const Rule& rule : all_rules()) {
         page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
-                            rule.strategies.empty() ? "no" : "yes");
+                            rule.strategies.empty() && !rule.yields_to_bounds ? "no" : "yes");
     }
     for (const Rule& rule : all_rules()) {
         page += fmt::format("\n## {} {}\n\n{}.\n\n{}\n\n", rule.code, rule.name, rule.title, rule.problem);

@@ -34,6 +34,12 @@ std::string shell_words(std::vector<std::string> words) {
     return join(words, " ");
 }
 
+std::string byte_size(int64_t bytes) {
+    constexpr double kibi = 1024;
+    const double kibibytes = static_cast<double>(bytes) / kibi;
+    return kibibytes < kibi ? fmt::format("{:.1f} KiB", kibibytes) : fmt::format("{:.1f} MiB", kibibytes / kibi);
+}
+
 class TextReport {
 public:
     explicit TextReport(const Report& report) : report_(report) {}
@@ -115,9 +121,38 @@ private:
                  is_planned ? "would change" : "changes", name_of(change.from), name_of(change.to),
                  same_bits ? ", with the same bits" : "");
         }
+        for (const PaddedAxis& padded : report_.padding) {
+            line("The output '{}' {} padded with zeros on axis {}; the new output '{}' counts its valid entries.",
+                 padded.output, is_planned ? "would be" : "is", padded.axis, padded.count);
+        }
+        add_bounds();
         if (report_.is_guarded)
             line("A repair holds only within the profile, so outside it the model {} with an error.",
                  is_planned ? "would stop" : "stops");
+    }
+
+    /// The assumed ones first, then the costliest.
+    void add_bounds() {
+        std::vector<BoundReport> bounds = report_.bounds;
+        std::ranges::stable_sort(bounds, {}, [](const BoundReport& bound) {
+            return std::pair(bound.is_proven, -bound.largest_tensor_bytes.value_or(0));
+        });
+        if (!bounds.empty()) line("Bounds of the sizes that depend on data:");
+        for (size_t i = 0; i < bounds.size(); ++i) {
+            const BoundReport& bound = bounds[i];
+            if (i >= most_names_listed && bound.is_proven) {
+                line("  and {} more, all proven; --format=json lists them", bounds.size() - i);
+                break;
+            }
+            line("  {}: {}, {}{}", bound.name, bound.size, bound.is_proven ? "proven" : "ASSUMED",
+                 bound.largest_tensor_bytes ? "; largest tensor " + byte_size(*bound.largest_tensor_bytes) : "");
+        }
+        if (!bounds.empty() && !bounds[0].is_proven) {
+            line(
+                "Beyond an assumed bound the results are wrong, and the new output '{}' is true. Check it in every "
+                "run; --bound NAME=N sets another bound.",
+                overflow_output);
+        }
     }
 
     void add_check_advice() {
@@ -160,6 +195,13 @@ private:
         if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
         line("Verified in ONNX Runtime on {}. Largest error:", inputs);
         for (const auto& output : result.outputs) line("  {}: {:.3g}", output.name, output.largest_error);
+        if (result.found_no_detection)
+            line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
+        if (result.moved_by_a_pixel > 0)
+            line("Rounding moved {} of the masks or key points by a pixel.", result.moved_by_a_pixel);
+        if (result.overflowed > 0)
+            line("{} exceeded an assumed bound, and could not be compared.",
+                 counted(result.overflowed, "generated input"));
         if (result.ran_out_of_time) line("The time budget ended the verification early; --verify-seconds raises it.");
         if (!result.untaken_branches.empty()) line("No input took {}.", listed(result.untaken_branches));
         std::vector<std::string> unexercised;

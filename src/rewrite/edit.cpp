@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "io/libonnx.h"
+#include "io/model_encoder.h"
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
+#include "rewrite/subgraphs.h"
 
 namespace trtmend {
 namespace {
@@ -75,6 +77,44 @@ void make_names_unique(Model& model) {
 }
 
 }  // namespace
+
+const Shape& known_shape(const Analysis& facts, const Value* value) {
+    const auto& shape = facts[value].shape;
+    if (!shape) throw CannotRewrite(fmt::format("the rank of '{}' is not known", value != nullptr ? value->name : ""));
+    return *shape;
+}
+
+size_t axis_of(const Node& node, int64_t fallback, size_t rank) {
+    const int64_t given = node.integer("axis", fallback);
+    const auto count = static_cast<int64_t>(rank);
+    if (given < -count || given >= count) throw CannotRewrite(describe(node) + " has no axis " + std::to_string(given));
+    return given < 0 ? given + count : given;
+}
+
+void remove_nodes_since(Model& model, size_t first_id) {
+    for (Node* node : all_nodes(model.graph)) {
+        if (node->graph != nullptr && node->id >= first_id) node->graph->remove(*node);
+    }
+}
+
+bool merge_duplicates(Model& model, const std::function<bool(const Node&)>& may_merge) {
+    std::map<std::tuple<const Graph*, std::string, Values>, const Node*> firsts;
+    bool has_merged = false;
+    const auto must_stay = [](const Value* output) { return output == nullptr || output->is_output(); };
+    for (Node* node : all_nodes(model.graph)) {
+        if (!may_merge(*node) || is_random(*node) || !node->subgraphs().empty() || !node->domain.empty() ||
+            std::ranges::any_of(node->outputs(), must_stay))
+            continue;
+        const std::string kind =
+            fmt::format("{} {} {}", node->op, node->outputs().size(), encode_attributes(*node).flatten());
+        const auto [first, is_new] = firsts.try_emplace({node->graph, kind, node->inputs()}, node);
+        if (is_new) continue;
+        for (size_t i = 0; i < node->outputs().size(); ++i) replace_uses(*node->output(i), first->second->output(i));
+        node->graph->remove(*node);
+        has_merged = true;
+    }
+    return has_merged;
+}
 
 void replace_uses(Value& old, Value* fresh) {
     for (const Use& use : std::exchange(old.uses, {})) use.node->set_input(use.index, fresh);
@@ -154,9 +194,11 @@ std::unordered_set<const Node*> unused_nodes(const Model& model) {
 }
 
 void tidy(Model& model) {
-    const auto unused = unused_nodes(model);
-    for (Node* node : all_nodes(model.graph)) {
-        if (node->graph != nullptr && unused.contains(node)) node->graph->remove(*node);
+    for (bool has_pruned = true; has_pruned; has_pruned = prune_subgraph_outputs(model)) {
+        const auto unused = unused_nodes(model);
+        for (Node* node : all_nodes(model.graph)) {
+            if (node->graph != nullptr && unused.contains(node)) node->graph->remove(*node);
+        }
     }
     for (Node* node : all_nodes(model.graph)) {
         if (node->is_new && node->is("Identity")) merge_copy(*node);

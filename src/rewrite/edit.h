@@ -1,14 +1,30 @@
 #pragma once
 
+#include <stdexcept>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/graph.h"
+#include "analysis/analysis.h"
 
 namespace trtmend {
 
 /// Why a rewrite cannot be done; nothing once it is done.
 using Refusal = std::optional<std::string>;
+
+/// A Refusal from deep inside a rewrite that has so far only added nodes.
+struct CannotRewrite : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+/// These two throw CannotRewrite where they have no answer.
+const Shape& known_shape(const Analysis& facts, const Value* value);
+/// The node's attribute `axis`, counted from the front.
+size_t axis_of(const Node& node, int64_t fallback, size_t rank);
+
+/// Removes the nodes from this id on.
+void remove_nodes_since(Model& model, size_t first_id);
+/// Lets the first of several equal nodes serve for all, among those that pass the test. Returns whether there were any.
+bool merge_duplicates(Model& model, const std::function<bool(const Node&)>& may_merge);
 
 /// Leaves alone the graph's own outputs.
 void replace_uses(Value& old, Value* fresh);

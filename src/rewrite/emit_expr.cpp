@@ -20,6 +20,9 @@ Value* Emitter::compute(const Atom& atom) {
     switch (atom.kind) {
         case Atom::Kind::Symbol: {
             const Symbol& symbol = atom.symbol;
+            if (Value* given = read_symbol ? read_symbol(symbol) : nullptr) return given;
+            // Its source may hold other elements that follow from data, and TensorRT would take this one for such.
+            if (symbol.definition && symbol.origin < Origin::Data) return compute(*symbol.definition);
             Value* index = ints({static_cast<int64_t>(symbol.index)});
             if (symbol.part == Symbol::Part::Dimension) return op("Gather", {op("Shape", {symbol.source}), index});
             return op("Gather", {reshape(cast(symbol.source, DataType::Int64), {-1}), index});
@@ -63,6 +66,13 @@ Value* Emitter::compute(const Expr& expr) {
         sum = sum != nullptr ? op(subtracts ? "Sub" : "Add", {sum, product}) : product;
     }
     return computed_[expr] = sum;
+}
+
+Value* Emitter::restate(const Facts& facts) {
+    if (const auto known = facts.constant()) return constant(*known);
+    Value* fresh = compute(facts.integers().value());
+    if (facts.rank() == 0) fresh = squeeze(fresh, {0});
+    return facts.type != DataType::Int64 ? cast(fresh, facts.type) : fresh;
 }
 
 Value* Emitter::compute(const std::vector<Expr>& exprs) {

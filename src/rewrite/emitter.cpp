@@ -64,8 +64,8 @@ Value* Emitter::reduce(const std::string& op_name, Value* x, int64_t axis, bool 
     return op(op_name, {x}, {{"axes", Ints{axis}}, keep});
 }
 
-Value* Emitter::concat(const Values& parts) {
-    return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", int64_t{0}}});
+Value* Emitter::concat(const Values& parts, int64_t axis) {
+    return parts.size() == 1 ? parts[0] : op("Concat", parts, {{"axis", axis}});
 }
 
 Value* Emitter::iota(Value* count) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "analysis/facts.h"
@@ -27,6 +28,11 @@ public:
     /// An int64 vector.
     Value* ints(const Ints& values);
     Value* scalar(DataType type, int64_t value);
+    /// An int64 scalar.
+    Value* integer(int64_t value) { return scalar(DataType::Int64, value); }
+    Value* real(double value, DataType type = DataType::Float);
+    /// A scalar that no value of the type exceeds in that direction; for floats, an infinity.
+    Value* extreme(DataType type, bool is_highest);
 
     Value* add(Value* a, Value* b) { return op("Add", {a, b}); }
     Value* sub(Value* a, Value* b) { return op("Sub", {a, b}); }
@@ -44,14 +50,51 @@ public:
     /// Where for bools, which ONNX Runtime and old TensorRTs lack.
     Value* choose_bool(Value* condition, Value* a, Value* b);
     Value* reduce(const std::string& op, Value* x, int64_t axis, bool keeps_axis);
-    Value* concat(const Values& parts);
+    Value* concat(const Values& parts, int64_t axis = 0);
     /// 0, 1, ... up to an int64[1] count.
     Value* iota(Value* count);
+
+    Value* is_less(Value* a, Value* b) { return op("Less", {a, b}); }
+    Value* is_equal(Value* a, Value* b) { return op("Equal", {a, b}); }
+    Value* negate(Value* truth) { return op("Not", {truth}); }
+    /// A null operand stands for "true".
+    Value* both(Value* a, Value* b);
+    Value* either(Value* a, Value* b) { return op("Or", {a, b}); }
+    /// Min and Max for integers, which those operators take only from opset 12.
+    Value* smaller(Value* a, Value* b) { return where(is_less(a, b), a, b); }
+    Value* larger(Value* a, Value* b) { return where(is_less(a, b), b, a); }
+    /// Where for any type.
+    Value* choose(DataType type, Value* condition, Value* a, Value* b);
+
+    Value* gather(Value* x, Value* indices, size_t axis = 0);
+    Value* slice(Value* x, size_t axis, const Expr& start, const Expr& end);
+    /// The first `count`, an int64[1], entries.
+    Value* take_first(Value* x, size_t axis, Value* count);
+    Value* transpose(Value* x, const Ints& order) { return op("Transpose", {x}, {{"perm", order}}); }
+    /// Moves one axis of a tensor of this rank to another place.
+    Value* move_axis(Value* x, size_t rank, size_t from, size_t to);
+    Value* reshape_to(Value* x, const Shape& shape);
+    Value* expand_to(Value* x, const Shape& shape) { return op("Expand", {x, compute(shape)}); }
+    /// Appends `count` entries that hold the scalar `fill` to one axis of a tensor of this shape.
+    Value* append(Value* x, Shape shape, size_t axis, const Expr& count, Value* fill);
+    /// 0, 1, ... up to this length.
+    Value* positions(const Expr& length);
+    /// Makes a vector broadcast along one axis of a tensor of this rank.
+    Value* along(Value* vector, size_t axis, size_t rank);
+    /// The length of an axis, as an int64[1].
+    Value* length(Value* x, size_t axis);
+    /// The values and the indices.
+    std::pair<Value*, Value*> top_k(Value* x, const Expr& k, size_t axis, bool wants_largest = true);
 
     /// An int64[1] that computes the expression. The sources of its symbols must be in scope.
     Value* compute(const Expr& expr);
     /// An int64 vector of them.
     Value* compute(const std::vector<Expr>& exprs);
+    /// A scalar or a vector, from its constant value or else from the formulas of its entries.
+    Value* restate(const Facts& facts);
+
+    /// Where it is set and returns a value, compute() takes that for a symbol instead of reading the symbol's source.
+    std::function<Value*(const Symbol&)> read_symbol;
 
     /// From now on `old` is a copy of `fresh`. It keeps its name, its consumers and its facts.
     void replace(Value& old, Value* fresh);

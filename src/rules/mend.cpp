@@ -8,6 +8,7 @@
 #include "io/libonnx.h"
 #include "rewrite/edit.h"
 #include "rewrite/guard.h"
+#include "rules/bounding.h"
 #include "rules/conditionals.h"
 #include "rules/finding.h"
 
@@ -15,6 +16,7 @@ namespace trtmend {
 namespace {
 
 constexpr size_t most_rounds = 2000;
+constexpr size_t most_lowerings = 200;
 constexpr size_t most_copied_nodes = 10000;
 
 /// The analyses of one round. The later two are the first one again unless they would differ.
@@ -52,8 +54,13 @@ Outcome drop_untaken_branch(Workshop& shop, const Fault& fault) {
 class Mender {
 public:
     Mender(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
-           size_t most_repairs)
-        : model_(model), target_(target), assumptions_(assumptions), rules_(rules), most_repairs_(most_repairs) {}
+           size_t most_repairs, const ChosenBounds& bounds)
+        : model_(model),
+          target_(target),
+          assumptions_(assumptions),
+          rules_(rules),
+          most_repairs_(most_repairs),
+          ledger_{bounds} {}
 
     Mending run() {
         repair_until_stable();
@@ -70,6 +77,10 @@ public:
             repair_until_stable();
         }
         if (!result_.repairs.empty()) finish_editing(model_);
+        result_.bounds = ledger_.made;
+        for (const auto& [name, size] : ledger_.chosen) {
+            if (!ledger_.used.contains(name)) result_.unused_bounds.push_back(name);
+        }
         return std::move(result_);
     }
 
@@ -100,20 +111,49 @@ private:
         for (const Task& task : tasks) {
             if (is_at_limit()) break;
             if (is_gone(task.fault)) continue;
-            const size_t home = task.fault.blamed() != nullptr ? task.fault.blamed()->home : model_.graph.home;
             const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
             Finding& finding = result_.findings[task.finding];
             const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends")
                                                   : attempt(task, knowledge, finding);
-            finding.outcome = outcome.text;
-            if (!outcome.is_done) continue;
-            finding.status = Finding::Status::Repaired;
-            result_.repairs.push_back({task.finding, outcome.homes.empty() ? std::vector{home} : outcome.homes});
-            if (outcome.outdates_facts) break;
+            record(task, outcome);
+            if (outcome.is_done && outcome.outdates_facts) break;
         }
-        // A strategy that declines may leave unused nodes behind.
-        if (result_.repairs.size() == before && before > 0) tidy(model_);
+        if (result_.repairs.size() == before && !is_at_limit()) resort_to_bounds(tasks, knowledge);
         return result_.repairs.size() > before;
+    }
+
+    void record(const Task& task, const Outcome& outcome) {
+        Finding& finding = result_.findings[task.finding];
+        finding.outcome = outcome.text;
+        if (!outcome.is_done) return;
+        finding.status = Finding::Status::Repaired;
+        const size_t home = task.fault.blamed() != nullptr ? task.fault.blamed()->home : model_.graph.home;
+        result_.repairs.push_back({task.finding, outcome.homes.empty() ? std::vector{home} : outcome.homes});
+    }
+
+    /// Tries all faults together and, if something resists, each alone. It takes the profile's facts at once, since
+    /// those decide which forms are affordable.
+    void resort_to_bounds(std::vector<Task> tasks, const Knowledge& knowledge) {
+        std::erase_if(tasks, [&](const Task& task) {
+            return !task.rule->yields_to_bounds || !may_yield_to_bounds(task.fault, *knowledge.assumed);
+        });
+        if (tasks.empty() || ++lowerings_ > most_lowerings) return;
+        const auto lower = [&](const std::vector<Task>& some) {
+            Faults faults;
+            for (const Task& task : some) faults.push_back(task.fault);
+            const Outcome outcome =
+                apply([&](Workshop& shop) { return lower_to_bounds(shop, faults); }, *knowledge.assumed, true);
+            for (const Task& task : some) {
+                record(task, outcome);
+                result_.findings[task.finding].relies_on_profile |=
+                    outcome.is_done && knowledge.assumed != knowledge.unconditional;
+            }
+            return outcome.is_done;
+        };
+        if (lower(tasks) || tasks.size() == 1) return;
+        for (const Task& task : tasks) {
+            if (lower({task})) return;
+        }
     }
 
     std::vector<Task> detect(const Inspection& inspection) {
@@ -145,9 +185,11 @@ private:
         if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
         std::vector<std::string> reasons;
         for (const Strategy strategy : strategies) {
-            Outcome outcome = apply(strategy, task.fault, *knowledge.unconditional);
-            if (!outcome.is_done && knowledge.assumed != knowledge.unconditional) {
-                outcome = apply(strategy, task.fault, *knowledge.assumed);
+            const auto repair = [&](Workshop& shop) { return strategy(shop, task.fault); };
+            const bool has_profile = knowledge.assumed != knowledge.unconditional;
+            Outcome outcome = apply(repair, *knowledge.unconditional, !has_profile);
+            if (!outcome.is_done && has_profile) {
+                outcome = apply(repair, *knowledge.assumed, true);
                 finding.relies_on_profile |= outcome.is_done && !outcome.is_always_right;
             }
             if (outcome.is_done) return outcome;
@@ -156,9 +198,20 @@ private:
         return declined(join(reasons, "; "));
     }
 
-    Outcome apply(Strategy strategy, const Fault& fault, const Analysis& facts) {
-        Workshop shop{model_, target_, facts, budget_};
-        return strategy(shop, fault);
+    Outcome apply(const std::function<Outcome(Workshop&)>& repair, const Analysis& facts, bool are_best_facts) {
+        ledger_.may_assume = are_best_facts;
+        Workshop shop{model_, target_, facts, budget_, ledger_};
+        const size_t first_new = model_.node_count();
+        Outcome outcome;
+        try {
+            outcome = repair(shop);
+        } catch (const CannotRewrite& reason) {
+            outcome = declined(reason.what());
+        } catch (const ExprOverflow& reason) {
+            outcome = declined(reason.what());
+        }
+        if (!outcome.is_done && model_.node_count() > first_new) remove_nodes_since(model_, first_new);
+        return outcome;
     }
 
     Model& model_;
@@ -166,6 +219,8 @@ private:
     const Assumptions& assumptions_;
     const std::vector<Rule>& rules_;
     size_t most_repairs_;
+    BoundLedger ledger_;
+    size_t lowerings_ = 0;
     size_t budget_ = most_copied_nodes;
     std::map<std::tuple<std::string_view, size_t, size_t, size_t, size_t>, size_t> known_;
     Mending result_;
@@ -174,8 +229,8 @@ private:
 }  // namespace
 
 Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
-             size_t most_repairs) {
-    return Mender(model, target, assumptions, rules, most_repairs).run();
+             size_t most_repairs, const ChosenBounds& bounds) {
+    return Mender(model, target, assumptions, rules, most_repairs, bounds).run();
 }
 
 }  // namespace trtmend

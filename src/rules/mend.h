@@ -61,11 +61,15 @@ struct Mending {
     /// In the order in which they were made.
     std::vector<AppliedRepair> repairs;
     bool is_guarded = false;
+    std::vector<BoundReport> bounds;
+    /// The names among the chosen bounds that nothing was bounded by.
+    std::vector<std::string> unused_bounds;
 };
 
 /// Detects and repairs until nothing more can be done. It is deterministic, so stopping after `most_repairs` gives the
 /// model as it was at that point of a full run.
 Mending mend(Model& model, const Target& target, const Assumptions& assumptions,
-             const std::vector<Rule>& rules = all_rules(), size_t most_repairs = SIZE_MAX);
+             const std::vector<Rule>& rules = all_rules(), size_t most_repairs = SIZE_MAX,
+             const ChosenBounds& bounds = {});
 
 }  // namespace trtmend

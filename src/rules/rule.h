@@ -7,7 +7,9 @@
 
 #include "analysis/analysis.h"
 #include "base/text.h"
+#include "bound/ledger.h"
 #include "ir/walk.h"
+#include "rewrite/edit.h"
 #include "target/target.h"
 
 namespace trtmend {
@@ -66,6 +68,7 @@ struct Workshop {
     const Analysis& facts;
     /// How many more nodes may be copied.
     size_t& budget;
+    BoundLedger& bounds;
 };
 
 struct Outcome {
@@ -83,7 +86,7 @@ struct Outcome {
 inline Outcome repaired(std::string what) { return {true, std::move(what)}; }
 inline Outcome declined(std::string why = "") { return {false, std::move(why)}; }
 
-/// Must leave the graph as it was when it declines.
+/// When it declines, or throws CannotRewrite, it must have changed nothing but added nodes.
 using Strategy = Outcome (*)(Workshop&, const Fault&);
 
 struct Rule {
@@ -98,6 +101,8 @@ struct Rule {
     void (*detect)(const Inspection&, Faults&) = nullptr;
     /// In order of preference.
     std::vector<Strategy> strategies;
+    /// Whether its faults go to the lowering of sizes to bounds, once no strategy of any rule applies.
+    bool yields_to_bounds = false;
 };
 
 /// By code.

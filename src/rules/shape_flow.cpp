@@ -8,6 +8,7 @@
 #include "rewrite/edit.h"
 #include "rewrite/emitter.h"
 #include "rewrite/fold.h"
+#include "rewrite/sorting.h"
 
 namespace trtmend {
 namespace {
@@ -80,10 +81,7 @@ Outcome restate_from_sizes(Workshop& shop, const Fault& fault) {
         if (facts.rank() > 1 || (!constant && !is_expressible)) continue;
 
         Emitter e(*value->producer);
-        Value* fresh = constant ? e.constant(*constant) : e.compute(exprs.value());
-        if (!constant && facts.rank() == 0) fresh = e.squeeze(fresh, {0});
-        if (!constant && facts.type != DataType::Int64) fresh = e.cast(fresh, facts.type);
-        e.replace(*value, fresh);
+        e.replace(*value, e.restate(facts));
         return repaired(fmt::format("computes '{}' directly{}", value->name,
                                     exprs ? " as " + shape_text(*exprs) : ", as a constant"));
     }
@@ -108,6 +106,14 @@ Outcome slice_to_gather(Workshop& shop, const Fault& fault) {
         fmt::format("turns {} into a Gather, since only its position varies, not its length", describe(slice));
     replace_node(slice, {x});
     return repaired(text);
+}
+
+Outcome shrink_top_k(Workshop& shop, const Fault& fault) {
+    Node* node = fault.blamed();
+    if (node == nullptr || !node->is("TopK") || fault.operand != 1) return declined();
+    if (const Refusal refusal = use_small_constant_k(*node, shop.facts)) return declined(*refusal);
+    return repaired(
+        "sorts with a constant K that the target allows, in parts where it must, and cuts the result to length");
 }
 
 Outcome fold_node(Workshop& shop, const Fault& fault) {

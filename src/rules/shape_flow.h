@@ -36,6 +36,9 @@ Outcome restate_from_sizes(Workshop& shop, const Fault& fault);
 /// Turns a Slice whose position depends on data, but whose length does not, into a Gather.
 Outcome slice_to_gather(Workshop& shop, const Fault& fault);
 
+/// For a fault of a TopK.
+Outcome shrink_top_k(Workshop& shop, const Fault& fault);
+
 /// Replaces a node whose outputs are all constant by those constants.
 Outcome fold_node(Workshop& shop, const Fault& fault);
 

@@ -129,6 +129,13 @@ Target Target::together_with(const Target& other) const {
     return {id_ + "," + other.id_, name_ + " and " + other.name_, all};
 }
 
+Target Target::with_static_shapes() const {
+    Target narrower = *this;
+    narrower.name_ += " with static shapes";
+    narrower.has_static_shapes_ = true;
+    return narrower;
+}
+
 bool Target::is_measured() const {
     return std::ranges::all_of(releases_,
                                [](Release release) { return release.is_rtx || release == Release{false, 8, 5}; });
@@ -141,7 +148,8 @@ const Limit* Target::limit(std::string_view key) const {
         if (std::ranges::any_of(releases_, [&](Release release) { return row.releases.contains(release); }))
             return &row;
     }
-    return nullptr;
+    static const Limit by_choice{ReleaseSet("7.1-,rtx"), false, "--static-shapes", ""};
+    return has_static_shapes_ && key == "data-dependent-size/top-level" ? &by_choice : nullptr;
 }
 
 bool Target::imports(std::string_view op) const {

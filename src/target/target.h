@@ -27,6 +27,8 @@ public:
     /// Every TensorRT from 8.5 on.
     static Target portable();
     Target together_with(const Target& other) const;
+    /// As `--static-shapes` asks: with no size that depends on data, even where the releases could have one.
+    Target with_static_shapes() const;
 
     /// In the form that parse() takes, for a single one.
     const std::string& id() const { return id_; }
@@ -46,6 +48,7 @@ private:
     std::string id_;
     std::string name_;
     std::vector<Release> releases_;
+    bool has_static_shapes_ = false;
 };
 
 }  // namespace trtmend

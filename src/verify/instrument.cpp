@@ -40,12 +40,12 @@ void replace_with_table(Node& node, DataType type) {
 
 class VisitCounter {
 public:
-    explicit VisitCounter(const Model& model) : graph_count_(static_cast<int64_t>(model.graph_count())) {}
+    explicit VisitCounter(const Model& model) : slots_(static_cast<int64_t>(model.graph_count()) + 1) {}
 
     /// A new value of `graph` that counts it and everything that ran inside it.
     Value* count(Graph& graph) {
         const std::vector<Node*> nodes(graph.nodes.begin(), graph.nodes.end());
-        std::vector<double> own(graph_count_);
+        std::vector<double> own(slots_);
         own[graph.id] = 1;
         Values inner;
         for (Node* node : nodes) {
@@ -54,6 +54,8 @@ public:
                 inner.push_back(insert_output(*node, node->outputs().size()));
             } else if (node->is("Loop")) {
                 inner.push_back(carry_through(*node));
+            } else if (node->is("NonMaxSuppression")) {
+                inner.push_back(count_kept_boxes(*node));
             } else {
                 // Nothing can be carried out of the others, so they count as entered.
                 for (Graph* body : node->subgraphs()) {
@@ -62,15 +64,23 @@ public:
             }
         }
         Emitter e = Emitter::at_end(graph);
-        Value* total = e.op("Identity", {e.constant(Tensor::of_reals(DataType::Float, {graph_count_}, own))});
+        Value* total = e.op("Identity", {e.constant(Tensor::of_reals(DataType::Float, {slots_}, own))});
         for (Value* part : inner) total = e.add(total, part);
         return declare(*total);
     }
 
 private:
     Value* declare(Value& value) const {
-        value.declared.set(DataType::Float, std::vector<DeclaredDim>{{graph_count_, ""}});
+        value.declared.set(DataType::Float, std::vector<DeclaredDim>{{slots_, ""}});
         return &value;
+    }
+
+    Value* count_kept_boxes(Node& suppression) const {
+        std::vector<double> last(slots_);
+        last.back() = 1;
+        Emitter e = Emitter::after(suppression);
+        return e.mul(e.cast(e.length(suppression.output(), 0), DataType::Float),
+                     e.constant(Tensor::of_reals(DataType::Float, {slots_}, last)));
     }
 
     static Value* insert_output(Node& node, size_t position) {
@@ -84,8 +94,8 @@ private:
     Value* carry_through(Node& loop) {
         Graph& body = loop.subgraph("body");
         const size_t carried = body.inputs.size() - 2;
-        loop.set_input(carried + 2, Emitter(loop).constant(Tensor::of_reals(DataType::Float, {graph_count_},
-                                                                            std::vector<double>(graph_count_))));
+        loop.set_input(carried + 2, Emitter(loop).constant(
+                                        Tensor::of_reals(DataType::Float, {slots_}, std::vector<double>(slots_))));
         body.inputs.push_back(declare(body.add_value("trtmend_visits_so_far")));
         Value* visits = count(body);
         Value* sum = declare(*Emitter::at_end(body).add(body.inputs.back(), visits));
@@ -93,7 +103,7 @@ private:
         return insert_output(loop, carried);
     }
 
-    int64_t graph_count_;
+    int64_t slots_;
 };
 
 }  // namespace

@@ -18,7 +18,8 @@ bool shield_top_k(Model& model);
 
 constexpr std::string_view visits_output = "trtmend_visits";
 
-/// Adds the output `visits_output`: a float for each graph id, above zero if that graph ran.
+/// Adds the output `visits_output`: a float for each graph id, above zero if that graph ran, and a last one
+/// that is above zero if a NonMaxSuppression kept a box.
 void count_visits(Model& model);
 
 }  // namespace trtmend

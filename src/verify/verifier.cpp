@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "io/model_file.h"
 #include "ir/walk.h"
+#include "verify/detections.h"
 #include "verify/generator.h"
 #include "verify/instrument.h"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr int64_t newest_runnable_ir = 13;
 constexpr Seconds limit_for_given_inputs{3600};
 constexpr Seconds shortest_limit{10};
+constexpr std::string_view overflow_reason = "a size exceeds its assumed bound";
 constexpr size_t inputs_between = 5;
 constexpr size_t most_inputs_seeking_branches = 48;
 
@@ -26,6 +28,11 @@ bool prepare_for_runtime(Model& model) {
     const bool has_noise = fix_noise(model);
     const bool has_shield = shield_top_k(model);
     return is_too_new || has_noise || has_shield;
+}
+
+bool has_overflowed(const RunResult& result) {
+    const auto flag = result.outputs.find(std::string(overflow_output));
+    return flag != result.outputs.end() && flag->second.size() == 1 && flag->second.integer_at(0) != 0;
 }
 
 /// Agreeing on nothing but NaN and infinity is no evidence.
@@ -65,40 +72,72 @@ public:
         : verifier_(verifier),
           file_(verifier.runnable(candidate, "candidate.onnx")),
           optimized_(file_, Optimize::Yes),
-          plain_(file_, Optimize::No) {
+          plain_(file_, Optimize::No),
+          padding_(read_padding(*read_model(file_))) {
         for (const std::string& name : verifier.output_names_) result.outputs.push_back({name});
     }
 
     Verification result;
     bool is_different() const { return result.verdict == Verification::Verdict::Different; }
 
-    /// Returns why the original cannot run the sample, or "".
-    std::string compare_on(const Sample& sample, Seconds time_limit, bool must_be_meaningful) {
-        const RunResult again = verifier_.plain_.run(sample.inputs, time_limit);
+    /// Returns why the sample could not be compared, or "".
+    std::string compare_on(const Sample& sample, Seconds time_limit, bool is_generated) {
+        const RunResult again = run(verifier_.plain_, sample, time_limit, verifier_.padding_);
         if (!again.ok()) return again.failure;
         const Seconds generous = shortest_limit * 3 + again.time * 50;
-        RunResult expected = verifier_.optimized_.run(sample.inputs, generous);
+        RunResult expected = run(verifier_.optimized_, sample, generous, verifier_.padding_);
         if (!expected.ok()) expected = again;
+        const RunResult actual = run(optimized_, sample, generous, padding_);
+        if (has_overflowed(actual) && !has_overflowed(again)) {
+            if (is_generated) return std::string(overflow_reason);
+            record(sample, again, {{.mismatch = std::string(overflow_reason) + "; raise it with --bound"}});
+            return "";
+        }
 
-        std::vector<Difference> differences = differences_of(expected, again, optimized_.run(sample.inputs, generous));
+        std::vector<Difference> differences = differences_of(expected, again, actual);
         if (!first_mismatch(differences).empty()) {
             // The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they
             // must agree.
-            const auto unfused = differences_of(again, expected, plain_.run(sample.inputs, generous));
-            if (first_mismatch(unfused).empty()) differences = unfused;
+            const RunResult unfused = run(plain_, sample, generous, padding_);
+            size_t jumps = 0;
+            for (size_t* forgiven : {static_cast<size_t*>(nullptr), &jumps}) {
+                const auto second_try = differences_of(again, expected, unfused, forgiven);
+                if (!first_mismatch(second_try).empty()) continue;
+                differences = second_try;
+                result.moved_by_a_pixel += jumps;
+                break;
+            }
         }
-        if (must_be_meaningful && first_mismatch(differences).empty() && is_meaningless(again.outputs))
+        if (is_generated && first_mismatch(differences).empty() && is_meaningless(again.outputs))
             return "its outputs hold no finite number";
         record(sample, again, differences);
         return "";
     }
 
+    bool has_seen_no_detection() const {
+        return (verifier_.has_suppression_ && !has_kept_a_box_) ||
+               (!verifier_.selected_outputs_.empty() && !has_filled_an_output_);
+    }
+
 private:
-    std::vector<Difference> differences_of(const RunResult& expected, const RunResult& again,
-                                           const RunResult& actual) const {
+    static RunResult run(Session& session, const Sample& sample, Seconds time_limit,
+                         const std::vector<PaddedAxis>& padding) {
+        RunResult done = session.run(sample.inputs, time_limit);
+        if (done.ok() && !has_overflowed(done)) done.failure = trim_padding(done.outputs, padding);
+        return done;
+    }
+
+    /// With `jumps`, it forgives and counts the masks that have moved by a pixel.
+    std::vector<Difference> differences_of(const RunResult& expected, RunResult again, RunResult actual,
+                                           size_t* jumps = nullptr) const {
+        if (!actual.ok()) return {{.mismatch = "it fails where the original runs: " + actual.failure}};
+        if (const auto detections = Detections::find(expected.outputs)) {
+            detections->align(again.outputs);
+            detections->align(actual.outputs);
+            if (jumps != nullptr) *jumps = detections->forgive_jumps(actual.outputs, verifier_.options_.tolerance);
+        }
         std::vector<Difference> differences;
         for (const std::string& name : verifier_.output_names_) {
-            if (!actual.ok()) return {{.mismatch = "it fails where the original runs: " + actual.failure}};
             if (!actual.outputs.contains(name)) return {{.mismatch = fmt::format("it has no output '{}'", name)}};
             Difference difference = compare(expected.outputs.at(name), again.outputs.at(name), actual.outputs.at(name),
                                             verifier_.options_.tolerance);
@@ -117,9 +156,12 @@ private:
 
     void record(const Sample& sample, const RunResult& original, const std::vector<Difference>& differences) {
         const Tensor& visits = original.outputs.at(std::string(visits_output));
-        for (size_t id = 0; id < visits.size(); ++id) {
+        for (size_t id = 0; id + 1 < visits.size(); ++id) {
             if (visits.real_at(id) > 0) result.visited.insert(id);
         }
+        has_kept_a_box_ |= visits.real_at(visits.size() - 1) > 0;
+        for (const std::string& name : verifier_.selected_outputs_)
+            has_filled_an_output_ |= original.outputs.at(name).size() > 0;
         for (size_t i = 0; i < differences.size(); ++i) {
             result.outputs[i].largest_error = std::max(result.outputs[i].largest_error, differences[i].largest_error);
         }
@@ -133,6 +175,9 @@ private:
     fs::path file_;
     Session optimized_;
     Session plain_;
+    std::vector<PaddedAxis> padding_;
+    bool has_kept_a_box_ = false;
+    bool has_filled_an_output_ = false;
 };
 
 Verifier::Verifier(const fs::path& original, VerifyOptions options)
@@ -140,7 +185,15 @@ Verifier::Verifier(const fs::path& original, VerifyOptions options)
       optimized_(runnable(original, "original.onnx"), Optimize::Yes),
       plain_(scratch_ / "counted.onnx", Optimize::No) {
     const auto model = load_model(original);
-    for (const Value* output : model->graph.outputs) output_names_.push_back(output->name);
+    const Analysis facts(*model);
+    for (const Value* output : model->graph.outputs) {
+        output_names_.push_back(output->name);
+        if (facts[output].shape && facts[output].shape_origin() == Origin::Data)
+            selected_outputs_.push_back(output->name);
+    }
+    padding_ = read_padding(*model);
+    has_suppression_ =
+        std::ranges::any_of(all_nodes(model->graph), [](const Node* node) { return node->is("NonMaxSuppression"); });
     model->opsets.try_emplace("", 13);
     prepare_for_runtime(*model);
     count_visits(*model);
@@ -191,7 +244,8 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
             const std::string failure =
                 comparison.compare_on(generator.make(sizes, attempt, "a generated input " + origin),
                                       std::max<Seconds>(deadline - Clock::now(), shortest_limit), true);
-            ++(failure.empty() ? result.generated : result.dropped);
+            if (failure == overflow_reason) ++result.overflowed;
+            if (failure != overflow_reason) ++(failure.empty() ? result.generated : result.dropped);
             if (!failure.empty()) last_failure = failure;
             if (failure.empty() || style == 0) return;
         }
@@ -210,7 +264,8 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
 
     for (const Graph* graph : reachable_but_unvisited(space, result.visited))
         result.untaken_branches.push_back(describe_branch(*graph));
-    if (result.given + result.generated == 0) result.detail = "the original ran on no generated input: " + last_failure;
+    result.found_no_detection = comparison.has_seen_no_detection();
+    if (result.given + result.generated == 0) result.detail = "no generated input could be compared: " + last_failure;
     return result;
 }
 

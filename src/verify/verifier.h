@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/padding.h"
 #include "io/samples.h"
 #include "runtime/session.h"
 #include "verify/compare.h"
@@ -38,6 +39,12 @@ struct Verification {
     /// The branches that the analysis takes to be reachable, and that no input entered.
     std::vector<std::string> untaken_branches;
     std::optional<Sample> failing_sample;
+    /// Generated inputs that exceeded an assumed bound, and so were not compared.
+    size_t overflowed = 0;
+    /// Masks or key points that rounding has moved by a pixel.
+    size_t moved_by_a_pixel = 0;
+    /// The model selects by data, and no input made it select anything.
+    bool found_no_detection = false;
 };
 
 /// Compares other models with one original in ONNX Runtime. Both are run from their files wherever they can be, so a
@@ -63,6 +70,10 @@ private:
     VerifyOptions options_;
     ScratchFolder scratch_;
     std::vector<std::string> output_names_;
+    std::vector<PaddedAxis> padding_;
+    /// The outputs whose size depends on data.
+    std::vector<std::string> selected_outputs_;
+    bool has_suppression_ = false;
     Session optimized_;
     /// Unoptimized, and with its branches counted.
     Session plain_;

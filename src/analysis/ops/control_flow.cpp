@@ -1,19 +1,33 @@
 #include <algorithm>
 
+#include "analysis/bounder.h"
 #include "analysis/inference.h"
 #include "ir/walk.h"
 
 namespace trtmend {
 namespace {
 
-/// An expression may leave a subgraph only if it mentions nothing defined inside.
-bool is_visible_outside(const Expr& expr, const Graph& inner) {
-    return std::ranges::none_of(expr.symbols(),
-                                [&](const Symbol* symbol) { return encloses(inner, *symbol->source->graph); });
+/// A symbol for a size that leaves these subgraphs as one of `dims`.
+Expr exported_symbol(const Inference& n, const std::vector<std::pair<Expr, const Graph*>>& dims, size_t output,
+                     size_t axis) {
+    Interval bounds = dims[0].first.bounds();
+    Origin origin = Origin::Constant;
+    std::optional<Expr> limit = 0;
+    for (const auto& [dim, inner] : dims) {
+        bounds = hull(bounds, dim.bounds());
+        origin = std::max(origin, dim.origin());
+        const auto upper = Bounder(defined_in(*inner)).upper(dim);
+        limit = limit && upper ? std::optional(max(*limit, *upper)) : std::nullopt;
+    }
+    Expr exported = n.unknown_dim(axis, bounds, origin, output);
+    if (exported.is_constant()) return exported;
+    Symbol symbol = *exported.as_symbol();
+    symbol.at_most = limit;
+    return Expr(symbol);
 }
 
 Expr exported_dim(const Inference& n, const Expr& dim, const Graph& inner, size_t output, size_t axis) {
-    return is_visible_outside(dim, inner) ? dim : n.unknown_dim(axis, dim.bounds(), dim.origin(), output);
+    return is_visible_outside(dim, inner) ? dim : exported_symbol(n, {{dim, &inner}}, output, axis);
 }
 
 struct Branch {
@@ -40,8 +54,7 @@ Facts merge_branches(const Inference& n, size_t output, const Branch& a, const B
         const Expr& x = (*shape_a)[axis];
         const Expr& y = (*shape_b)[axis];
         const auto dim = choice(x, y);
-        shape.push_back(
-            dim ? *dim : n.unknown_dim(axis, hull(x.bounds(), y.bounds()), std::max(x.origin(), y.origin()), output));
+        shape.push_back(dim ? *dim : exported_symbol(n, {{x, &a.graph}, {y, &b.graph}}, output, axis));
     }
     if (!a.facts.elements || !b.facts.elements || *shape_a != *shape_b) return merged;
     auto& elements = merged.elements.emplace();
@@ -87,6 +100,10 @@ public:
                  .origin = Origin::Data} {}
 
     const Facts& facts() const { return facts_; }
+    void set_values(const Facts& values) {
+        facts_.elements = values.elements;
+        facts_.range = values.range;
+    }
     Value& inside() const { return inside_; }
 
     /// Gives up whatever `next` does not keep. Returns whether anything was given up.
@@ -114,11 +131,36 @@ private:
     Facts facts_;
 };
 
+/// What the body adds to an integer that it carries, if that is all it does to it.
+const Value* increment_of(const Inference& n, const Graph& body, size_t index) {
+    const Node* sum = source_of_copy(body.outputs[index + 1])->producer;
+    if (sum == nullptr || !sum->is("Add") || !is_integer(n.in(index + 2).type) || !n.in(index + 2).scalar())
+        return nullptr;
+    for (const size_t side : {0, 1}) {
+        if (source_of_copy(sum->input(side)) == body.inputs[index + 2]) return sum->input(1 - side);
+    }
+    return nullptr;
+}
+
+/// A counter's value after some iterations, if its step is a constant.
+std::optional<Element> counter_after(const Inference& n, const Graph& body, size_t index, const Expr& iterations) {
+    const Value* increment = increment_of(n, body, index);
+    const auto step = increment != nullptr ? increment->constant() : std::nullopt;
+    if (!step || step->size() != 1) return std::nullopt;
+    return Element{n.scalar(index + 2) + iterations * step->integer_at(0)}.stored_as(n.in(index + 2).type);
+}
+
 /// Runs the body until the carried shapes settle, then sets the node's first outputs from them.
-void settle(Inference& n, const Graph& body, size_t count, size_t first_input, size_t first_output) {
+void settle(Inference& n, const Graph& body, size_t count, size_t first_input, size_t first_output,
+            const std::optional<Expr>& iteration = std::nullopt) {
     std::vector<CarriedValue> carried;
     carried.reserve(count);
-    for (size_t i = 0; i < count; ++i) carried.emplace_back(*body.inputs[first_input + i], n.in(first_input + i));
+    for (size_t i = 0; i < count; ++i) {
+        CarriedValue& value = carried.emplace_back(*body.inputs[first_input + i], n.in(first_input + i));
+        if (source_of_copy(body.outputs[first_output + i]) == &value.inside()) value.set_values(n.in(first_input + i));
+        const auto counter = iteration ? counter_after(n, body, i, *iteration) : std::nullopt;
+        if (counter && counter->exact) value.set_values({.elements = {{*counter}}, .range = counter->range});
+    }
     for (bool has_changed = true; has_changed;) {
         for (const CarriedValue& value : carried) n.set(value.inside(), value.facts());
         n.visit(body);
@@ -129,6 +171,7 @@ void settle(Inference& n, const Graph& body, size_t count, size_t first_input, s
     for (size_t i = 0; i < n.node.outputs().size(); ++i) {
         const Facts& last = n.analysis()[body.outputs[first_output + i]];
         n.out(i) = i < count ? carried[i].facts() : Facts{.type = last.type, .origin = Origin::Data};
+        n.out(i).elements.reset();
         n.out(i).range = i < count ? hull(n.in(first_input + i).range, last.range) : last.range;
         if (auto& shape = n.out(i).shape; shape && n.node.output(i) != nullptr) {
             for (size_t axis = 0; axis < shape->size(); ++axis)
@@ -150,13 +193,30 @@ void stack(Inference& n, const Graph& body, size_t output, const Value* each, co
     n.out(output).shape = shape;
 }
 
+/// A sum whose terms are bounded is bounded by their number.
+void bound_counter(Inference& n, const Graph& body, size_t index, const Expr& trips, bool is_exact) {
+    const Value* increment = increment_of(n, body, index);
+    if (increment == nullptr || n.node.output(index) == nullptr || !n.analysis()[increment].scalar()) return;
+    Facts& out = n.out(index);
+    if (const auto last = is_exact ? counter_after(n, body, index, trips) : std::nullopt; last && last->exact) {
+        out.elements = {*last};
+        return;
+    }
+    const Interval step = n.analysis()[increment].range.integers();
+    const Expr first = n.scalar(index + 2);
+    const Interval bounds = first.bounds() + Interval{0, trips.bounds().hi} * step;
+    if (!bounds.is_bounded() || !Range::of(bounds).within(Range::of(out.type))) return;
+    out.elements = {Element::of(Expr(Symbol{n.node.output(index), Symbol::Part::Element, 0, bounds, Origin::Data,
+                                            first + trips * std::max<int64_t>(step.hi, 0)}))};
+}
+
 void loop(Inference& n) {
     n.doubt();
     const Graph& body = n.node.subgraph("body");
     const auto limit = n.has(0) ? n.in(0).scalar() : std::nullopt;
     const bool is_limited = limit && limit->bounds().is_bounded();
-    const Interval iterations{0,
-                              is_limited ? std::clamp<int64_t>(limit->bounds().hi - 1, 0, longest_axis) : longest_axis};
+    const int64_t most = n.analysis().assumptions().short_loop == &n.node ? short_loop_trips - 1 : longest_axis;
+    const Interval iterations{0, is_limited ? std::clamp<int64_t>(limit->bounds().hi - 1, 0, most) : most};
     const Expr iteration(Symbol{body.inputs[0], Symbol::Part::Element, 0, iterations, Origin::Data,
                                 is_limited ? std::optional(*limit - 1) : std::nullopt});
     // ONNX Runtime gives these two the shape that the body declares: a scalar, or [1].
@@ -172,13 +232,16 @@ void loop(Inference& n) {
                             .elements = {{Element::of(1)}},
                             .origin = Origin::Data});
     const size_t carried = body.inputs.size() - 2;
-    settle(n, body, carried, 2, 1);
+    // Beyond `longest_axis` the interval of the iteration number is only an assumption, on which no counter may rest.
+    settle(n, body, carried, 2, 1, iterations.hi < longest_axis ? std::optional(iteration) : std::nullopt);
 
     const bool never_stops_early = n.analysis()[body.outputs[0]].scalar() == 1 && (!n.has(1) || n.in(1).scalar() == 1);
+    const auto trips = is_limited ? std::optional(max(*limit, 0)) : std::nullopt;
+    for (size_t i = 0; trips && i < std::min(carried, n.node.outputs().size()); ++i)
+        bound_counter(n, body, i, *trips, never_stops_early);
     for (size_t i = carried; i < n.node.outputs().size(); ++i) {
         if (n.node.output(i) == nullptr) continue;
-        const Expr length = is_limited && never_stops_early ? max(*limit, 0)
-                                                            : n.unknown_dim(0, {0, iterations.hi + 1}, Origin::Data, i);
+        const Expr length = trips && never_stops_early ? *trips : n.dim_up_to(0, trips, Origin::Data, i);
         stack(n, body, i, body.outputs[i + 1], length, 0);
     }
 }

@@ -76,6 +76,11 @@ void fold(Inference& n, Function function) {
     });
 }
 
+struct Sum {
+    Expr operator()(const Expr& a, const Expr& b) const { return recognize_choice(a + b); }
+    Range operator()(const Range& a, const Range& b) const { return a + b; }
+};
+
 const auto smaller = [](const auto& a, const auto& b) { return min(a, b); };
 const auto larger = [](const auto& a, const auto& b) { return max(a, b); };
 
@@ -235,7 +240,7 @@ void keep_shape(Inference& n) {
 }  // namespace
 
 void add_elementwise_rules(OperatorRules& rules) {
-    rules.add({"Add", "Sum"}, [](Inference& n) { fold(n, [](const auto& a, const auto& b) { return a + b; }); });
+    rules.add({"Add", "Sum"}, [](Inference& n) { fold(n, Sum()); });
     rules.add({"Sub"}, [](Inference& n) { fold(n, [](const auto& a, const auto& b) { return a + -b; }); });
     rules.add({"Mul"}, [](Inference& n) { fold(n, [](const auto& a, const auto& b) { return a * b; }); });
     rules.add({"Min"}, [](Inference& n) { fold(n, smaller); });

@@ -15,7 +15,7 @@ Expr slice_position(const Expr& index, const Expr& length, int64_t lowest, int64
     if (index.bounds().hi <= -longest_axis) return min(lowest, highest);
     const Expr is_negative = less(index, 0);
     if (refuted(is_negative)) return min(index, highest);
-    return select(is_negative, min(max(index + length, lowest), highest), min(index, highest));
+    return select(is_negative, min(max(index + length, lowest), highest), min(max(index, 0), highest));
 }
 
 SliceAxis slice_axis(size_t axis, const Expr& length, const Expr& start, const Expr& end, int64_t step) {
@@ -44,8 +44,7 @@ void slice(Inference& n) {
         }
     }
     for (const SliceAxis& part : parts.value_or(std::vector<SliceAxis>{})) {
-        const Interval possible{0, shape[part.axis].bounds().hi};
-        shape[part.axis] = part.length.bounds().is_bounded() ? part.length : n.unknown_dim(part.axis, possible);
+        shape[part.axis] = n.as_dim(part.axis, part.length);
     }
     n.out().shape = shape;
     n.move_elements({0});
@@ -131,7 +130,7 @@ void pad(Inference& n) {
         Expr& length = shape[axes[i]];
         length = length + pads[i] + pads[i + axes.size()];
         if (!proven(less_equal(0, min(pads[i], pads[i + axes.size()])))) n.doubt();
-        if (!length.bounds().is_bounded()) length = n.unknown_dim(axes[i]);
+        length = n.as_dim(axes[i], length);
     }
     n.out().shape = shape;
     if (!by_attributes) n.move_elements(data, true);

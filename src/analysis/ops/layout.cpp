@@ -41,7 +41,19 @@ Expr wildcard_size(Inference& n, const Shape& others, size_t axis) {
     if (total.is_constant() && divisor.is_constant() && !may_be_empty)
         n.fail("the new shape does not divide the number of elements");
     n.doubt();
-    return proven(less(0, divisor)) && !may_be_empty ? floor_div(total, divisor) : n.unknown_dim(axis);
+    if (!proven(less(0, divisor))) return n.named_dim(axis, floor_div(total, max(divisor, 1)));
+    return may_be_empty ? n.named_dim(axis, floor_div(total, divisor)) : floor_div(total, divisor);
+}
+
+/// Whether an entry of a Reshape's new shape is the size itself, although 0 and -1 have other meanings.
+bool is_literal(const Inference& n, const Expr& size, size_t axis) {
+    const auto& old = n.in(0).shape;
+    const bool has_old = old && axis < old->size();
+    if (has_old && (*old)[axis] == size) return true;
+    if (!proven(less_equal(0, size))) return false;
+    if (n.node.integer("allowzero", 0) != 0 || proven(less(0, size))) return true;
+    // A zero copies the old size, which changes nothing if that is then zero too, and fails if there is none.
+    return old && (!has_old || (!size.is_constant() && exact_div((*old)[axis], size)));
 }
 
 void reshape(Inference& n) {
@@ -49,17 +61,25 @@ void reshape(Inference& n) {
     Shape shape = size_entries(n, 1);
     const auto& old = n.in(0).shape;
     std::optional<size_t> wildcard;
+    std::vector<size_t> doubtful;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
         const Expr size = shape[axis];
-        const bool zero_copies = n.node.integer("allowzero", 0) == 0;
-        const bool is_as_before = old && axis < old->size() && (*old)[axis] == size;
         if (size == -1 && !wildcard) {
             wildcard = axis;
-        } else if (size == 0 && zero_copies && old) {
+        } else if (size == 0 && n.node.integer("allowzero", 0) == 0 && old) {
             shape[axis] = (*old)[n.axis(static_cast<int64_t>(axis), old->size())];
-        } else if (!is_as_before && !proven(less_equal(zero_copies ? 1 : 0, size))) {
-            shape[axis] = n.unknown_dim(axis);
+        } else if (!is_literal(n, size, axis)) {
+            doubtful.push_back(axis);
+            const bool is_size_or_copy = old && proven(less_equal(0, size));
+            shape[axis] =
+                is_size_or_copy ? n.named_dim(axis, select(equal(size, 0), (*old)[axis], size)) : n.unknown_dim(axis);
         }
+    }
+    // Whatever a single doubtful entry means, the number of elements settles it.
+    if (old && !wildcard && doubtful.size() == 1 &&
+        proven(less(0, volume(shape, 0, doubtful[0]) * volume(shape, doubtful[0] + 1)))) {
+        n.doubt();
+        wildcard = doubtful[0];
     }
     if (wildcard) {
         Shape others = shape;
@@ -136,7 +156,7 @@ void tile(Inference& n) {
     if (repeats.size() != shape.size()) n.fail("its repeats do not fit the rank " + std::to_string(shape.size()));
     for (size_t axis = 0; axis < shape.size(); ++axis) {
         n.require(less_equal(0, repeats[axis]), "it repeats a negative number of times");
-        shape[axis] = repeats[axis].bounds().is_bounded() ? shape[axis] * max(repeats[axis], 0) : n.unknown_dim(axis);
+        shape[axis] = n.as_dim(axis, shape[axis] * max(repeats[axis], 0));
     }
     n.out().shape = shape;
     n.move_elements({0});

@@ -198,8 +198,8 @@ void resize(Inference& n) {
     const auto& scales = n.in(scales_input).elements;
     for (size_t i = 0; i < axes.size(); ++i) {
         Expr& size = shape[axes[i]];
-        if (is_plain && sizes && sizes->size() == axes.size() && (*sizes)[i].bounds().is_bounded()) {
-            size = (*sizes)[i];
+        if (is_plain && sizes && sizes->size() == axes.size()) {
+            size = n.as_dim(axes[i], (*sizes)[i]);
         } else if (is_plain && scales && scales->size() == axes.size()) {
             size = scaled_size(n, size, (*scales)[i].range, axes[i]);
         } else {
@@ -207,6 +207,14 @@ void resize(Inference& n) {
         }
     }
     n.out().shape = shape;
+}
+
+void roi_align(Inference& n) {
+    n.doubt();
+    require_rank(n, 0, 4);
+    require_rank(n, 1, 2);
+    n.out().shape = {n.shape(1)[0], n.shape(0)[1], n.node.integer("output_height", 1),
+                     n.node.integer("output_width", 1)};
 }
 
 void normalization(Inference& n) {
@@ -235,6 +243,7 @@ void add_network_rules(OperatorRules& rules) {
     rules.add({"Gemm"}, gemm);
     rules.add({"LSTM", "GRU", "RNN"}, recurrence);
     rules.add({"Resize", "Upsample"}, resize);
+    rules.add({"RoiAlign"}, roi_align);
     rules.add({"BatchNormalization", "LayerNormalization"}, normalization);
 }
 

@@ -106,7 +106,10 @@ void top_k(Inference& n) {
     const size_t axis = n.axis(n.node.integer("axis", -1), shape.size());
     const Expr length = shape[axis];
     const auto k = n.has(1) ? n.in(1).scalar() : Expr(n.node.integer("k", 0));
-    shape[axis] = k && k->bounds().is_bounded() ? *k : n.unknown_dim(axis, {0, length.bounds().hi});
+    shape[axis] = k ? *k : n.unknown_dim(axis, {0, length.bounds().hi});
+    // Any other K fails.
+    if (k && k->origin() >= Origin::InputValues) shape[axis] = min(max(*k, 0), length);
+    if (k) shape[axis] = n.as_dim(axis, shape[axis]);
     n.out(0).shape = n.out(1).shape = shape;
     n.require(min(less_equal(0, n.need(k)), less_equal(n.need(k), length)), "its K is larger than the axis");
     set_positions(n, 1, length);

@@ -43,9 +43,8 @@ void constant_of_shape(Inference& n) {
     n.out().range = fill.range;
     Shape shape = n.integers(0);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (proven(less_equal(0, shape[axis]))) continue;
-        n.doubt();
-        if (!shape[axis].bounds().is_bounded()) shape[axis] = n.unknown_dim(axis);
+        if (!proven(less_equal(0, shape[axis]))) n.doubt();
+        shape[axis] = n.as_dim(axis, max(shape[axis], 0));
     }
     n.out().shape = shape;
     const auto count = volume(shape).constant();
@@ -56,14 +55,15 @@ void constant_of_shape(Inference& n) {
 
 void range(Inference& n) {
     n.out().range = hull(n.in(0).range, n.in(1).range);
-    n.out().shape = Shape{n.unknown_dim(0)};
+    const Range steps = (n.in(1).range + -n.in(0).range) / n.in(2).range;
+    // One more than the quotient allows for its rounding.
+    n.out().shape = Shape{n.unknown_dim(0, {0, (steps + Range::of(2.0)).integers().hi})};
     const Expr start = n.scalar(0);
     const Expr limit = n.scalar(1);
     const int64_t step = n.need(n.scalar(2).constant());
     if (step == 0) n.fail("its step is zero");
     const Expr length = step > 0 ? ceil_div(max(limit - start, 0), step) : ceil_div(max(start - limit, 0), -Expr(step));
-    if (!length.bounds().is_bounded()) n.give_up();
-    n.out().shape = Shape{length};
+    n.out().shape = Shape{n.as_dim(0, length)};
     if (step > 0) n.out().range.hi = std::max(n.in(0).range.hi, n.in(1).range.hi - 1);
     if (!length.is_constant() || length.offset() > most_elements) return;
     std::vector<Expr> values;
@@ -72,18 +72,20 @@ void range(Inference& n) {
     set_vector(n.out(), values);
 }
 
+Range coordinates_in(const Shape& shape) {
+    int64_t longest = 1;
+    for (const Expr& dim : shape) longest = std::max(longest, dim.bounds().hi);
+    return Range::of(Interval{0, longest - 1});
+}
+
 void non_zero(Inference& n) {
     n.out().type = DataType::Int64;
     n.out().range = Range::of(any_length);
     const auto& shape = n.in(0).shape;
-    const Interval count = shape ? Interval{0, volume(*shape).bounds().hi} : any_length;
     // ONNX Runtime treats a scalar as a vector of one.
     const Expr rank = shape ? Expr(std::max<int64_t>(std::ssize(*shape), 1)) : n.unknown_dim(0);
-    n.out().shape = {rank, n.unknown_dim(1, count, n.out().origin)};
-    if (!shape) return;
-    int64_t longest = 1;
-    for (const Expr& dim : *shape) longest = std::max(longest, dim.bounds().hi);
-    n.out().range = Range::of(Interval{0, longest - 1});
+    n.out().shape = {rank, n.dim_up_to(1, shape ? std::optional(volume(*shape)) : std::nullopt, n.out().origin)};
+    if (shape) n.out().range = coordinates_in(*shape);
 }
 
 void non_max_suppression(Inference& n) {
@@ -91,12 +93,41 @@ void non_max_suppression(Inference& n) {
     n.out().type = DataType::Int64;
     n.out().range = Range::of(any_length);
     const auto& scores = n.in(1).shape;
-    Interval count = any_length;
+    std::optional<Expr> rows;
     if (scores && scores->size() == 3) {
         const int64_t kept = n.has(2) ? std::max<int64_t>(n.in(2).range.integers().hi, 0) : 0;
-        count.hi = (volume(*scores, 0, 2).bounds() * Interval{0, std::min(kept, (*scores)[2].bounds().hi)}).hi;
+        rows = volume(*scores, 0, 2) * min(kept, (*scores)[2]);
+        n.out().range = coordinates_in(*scores);
     }
-    n.out().shape = {n.unknown_dim(0, count, Origin::Data), 3};
+    n.out().shape = {n.dim_up_to(0, rows, Origin::Data), 3};
+}
+
+/// The operand of Compress or Unique, which is flattened if they have no axis, and the axis that they shorten.
+std::pair<Shape, size_t> selection_operand(const Inference& n) {
+    if (n.node.attribute("axis") == nullptr) return {{volume(n.shape(0))}, 0};
+    return {n.shape(0), n.axis(n.node.integer("axis", 0), n.shape(0).size())};
+}
+
+void compress(Inference& n) {
+    n.doubt();
+    n.out().range = n.in(0).range;
+    auto [shape, axis] = selection_operand(n);
+    shape[axis] = n.dim_up_to(axis, shape[axis], n.out().origin);
+    n.out().shape = shape;
+}
+
+void unique(Inference& n) {
+    n.doubt();
+    n.out().range = n.in(0).range;
+    for (size_t i = 1; i < n.output_count(); ++i) n.out(i).type = DataType::Int64;
+    auto [shape, axis] = selection_operand(n);
+    const Expr length = shape[axis];
+    shape[axis] = n.dim_up_to(axis, length, n.out().origin);
+    n.out().shape = shape;
+    for (size_t i = 1; i < n.output_count(); ++i) {
+        n.out(i).shape = Shape{i == 2 ? length : shape[axis]};
+        n.out(i).range = Range::of(Interval{0, length.bounds().hi});
+    }
 }
 
 }  // namespace
@@ -106,6 +137,8 @@ void add_size_rules(OperatorRules& rules) {
     rules.add({"Size"}, size_of);
     rules.add({"ConstantOfShape"}, constant_of_shape);
     rules.add({"Range"}, range);
+    rules.add({"Compress"}, compress);
+    rules.add({"Unique"}, unique);
     rules.add({"NonZero"}, non_zero);
     rules.add({"NonMaxSuppression"}, non_max_suppression);
 }

@@ -1,5 +1,8 @@
 #include <algorithm>
 
+#include "bound/boxing.h"
+#include "rewrite/loops.h"
+#include "rules/bounding.h"
 #include "rules/rule_list.h"
 
 namespace trtmend {
@@ -37,6 +40,23 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+Outcome collect_parts(Workshop& shop, const Fault& fault) {
+    return reshaped_unless(append_by_scan_outputs(*fault.node, shop.facts, shop.bounds),
+                           "collects the appended parts as a scan output, and joins them after the Loop",
+                           {fault.node->subgraph("body").home});
+}
+
+Outcome carry_padded(Workshop& shop, const Fault& fault) {
+    return reshaped_unless(box_carried_value(*fault.node, fault.operand - 2, shop.facts, shop.bounds),
+                           "carries it padded to a bound, with its length beside it",
+                           {fault.node->subgraph("body").home});
+}
+
+Outcome unroll_loop(Workshop& shop, const Fault& fault) {
+    const auto trips = exact_trips(*fault.node, shop.facts);
+    return trips ? reshaped_unless(unroll(*fault.node, *trips, shop.budget), "unrolls the Loop") : declined();
+}
+
 }  // namespace
 
 Rule growing_loop_value_rule() {
@@ -47,8 +67,12 @@ Rule growing_loop_value_rule() {
         .problem =
             "In TensorRT a carried value has the same shape in every iteration, so a loop cannot grow one by "
             "concatenation.",
+        .repair =
+            "A value that the body only appends to is collected as a scan output. One that it also reads is carried "
+            "padded to a bound, with its length. Failing both, a Loop of at most 64 iterations is unrolled.",
         .advice = "Allocate the full size before the loop and write into it by index; then export again.",
         .detect = detect,
+        .strategies = {collect_parts, carry_padded, unroll_loop},
     };
 }
 

@@ -1,3 +1,5 @@
+#include "bound/boxing.h"
+#include "rules/bounding.h"
 #include "rules/conditionals.h"
 #include "rules/rule_list.h"
 
@@ -8,6 +10,12 @@ void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (const auto fault = node->is("If") ? branch_mismatch(in, *node) : std::nullopt) faults.push_back(*fault);
     }
+}
+
+Outcome pad_branches(Workshop& shop, const Fault& fault) {
+    return reshaped_unless(box_branch_outputs(*fault.node, shop.facts),
+                           "pads the results of both branches to one shape, and cuts them to length after the If",
+                           {fault.node->branch(true).home, fault.node->branch(false).home});
 }
 
 }  // namespace
@@ -24,12 +32,13 @@ Rule if_shape_mismatch_rule() {
         .repair =
             "The If is inlined when its condition is proven, or when only one branch lets the model run. Otherwise its "
             "consumers are copied into both branches, at most 256 nodes, until the shapes agree. If the branches then "
-            "provably compute the same, one of them serves alone.",
+            "provably compute the same, one of them serves alone. Failing that, results of equal rank are padded to "
+            "one shape, and cut to length after the If.",
         .advice =
             "Give a profile that decides the condition (a batch that is always 1, or never), or make both branches "
             "return one shape and export again.",
         .detect = detect,
-        .strategies = {inline_decided_if, inline_only_working_branch, merge_branches, sink_into_branches},
+        .strategies = {inline_decided_if, inline_only_working_branch, merge_branches, sink_into_branches, pad_branches},
     };
 }
 

@@ -1,6 +1,7 @@
 #include "rewrite/emitter.h"
 #include "rewrite/fold.h"
 #include "rules/rule_list.h"
+#include "rules/shape_flow.h"
 
 namespace trtmend {
 namespace {
@@ -53,10 +54,13 @@ Rule computed_constant_rule() {
         .problem =
             "The parser reads some inputs itself, such as a reduction's axes and, in older releases, Slice's axes and "
             "TopK's K. It does not evaluate the nodes before them, not even an Unsqueeze of a constant.",
-        .repair = "The input is replaced by its value, if that follows from constants, ranks and sizes.",
+        .repair =
+            "The input is replaced by its value, if that follows from constants, ranks and sizes. A TopK takes the "
+            "largest K that it can get, and its result is cut to length.",
         .advice = "Fix the sizes that it depends on with --shapes, or make it a Python constant and export again.",
         .detect = detect,
-        .strategies = {make_constant},
+        .strategies = {make_constant, shrink_top_k},
+        .yields_to_bounds = true,
     };
 }
 

@@ -1,21 +1,26 @@
 #include <algorithm>
 
+#include "rewrite/sorting.h"
 #include "rules/rule_list.h"
+#include "rules/shape_flow.h"
 
 namespace trtmend {
 namespace {
 
 constexpr size_t highest_rank = 8;
-constexpr int64_t largest_k = 3840;
 
 void inspect_top_k(const Inspection& in, Node* node, Faults& faults) {
-    const auto k = node->input(1) != nullptr ? in.facts[node->input(1)].scalar() : Expr(node->integer("k", 0));
+    auto k = node->input(1) != nullptr ? in.facts[node->input(1)].scalar() : Expr(node->integer("k", 0));
+    if (const auto& shape = in.facts[node->output()].shape; shape && !shape->empty())
+        k = (*shape)[(node->integer("axis", -1) + shape->size()) % shape->size()];
     if (!k || k->bounds().hi <= largest_k) return;
     // A bound as loose as "any length" says only that K is not known.
-    if (k->bounds().lo <= largest_k && (k->bounds().hi >= longest_axis || k->origin() == Origin::Data)) return;
-    faults.push_back({node,
-                      fmt::format("its K reaches {}, above the {} that the target allows", k->bounds().hi, largest_k),
-                      in.limit("k-above-3840")});
+    if (k->bounds().lo <= largest_k && k->bounds().hi >= longest_axis / 2) return;
+    faults.push_back(
+        {.node = node,
+         .summary = fmt::format("its K reaches {}, above the {} that the target allows", k->bounds().hi, largest_k),
+         .limit = in.limit("k-above-3840"),
+         .operand = 1});
 }
 
 void detect(const Inspection& in, Faults& faults) {
@@ -52,8 +57,11 @@ Rule size_limit_rule() {
         .problem =
             "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes "
             "rank 4 only.",
+        .repair = "A large TopK sorts its axis in parts, which are then merged.",
         .advice = "Merge axes, or lower K (a smaller --maxShapes may do it), and export again.",
         .detect = detect,
+        .strategies = {shrink_top_k},
+        .yields_to_bounds = true,
     };
 }
 

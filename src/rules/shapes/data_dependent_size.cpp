@@ -79,10 +79,13 @@ Rule data_dependent_size_rule() {
         .repair =
             "A Slice whose position alone varies becomes a Gather. An enclosing If is inlined where its condition is "
             "proven, or where it only shields an empty input that the other branch handles just as well, as in "
-            "torchvision's NMS.",
+            "torchvision's NMS. Otherwise the axis is padded to a bound, a count tells how many of its entries are "
+            "valid, and every consumer is rewritten to ignore the rest. Outputs are cut to length where the target can "
+            "do that, and stay padded where it cannot.",
         .advice = "Move that step out of the Loop or the If, or out of the model; or keep a fixed size and use a mask.",
         .detect = detect,
         .strategies = {slice_to_gather, dissolve_enclosing_if},
+        .yields_to_bounds = true,
     };
 }
 

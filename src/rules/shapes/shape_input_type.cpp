@@ -35,10 +35,13 @@ Rule shape_input_type_rule() {
         .problem =
             "An input of static shape whose values reach a size becomes a shape tensor, and such an input must be an "
             "integer.",
-        .repair = "A Slice whose position alone depends on the input becomes a Gather.",
+        .repair =
+            "A Slice whose position alone depends on the input becomes a Gather. Any other such size becomes a bound "
+            "and a count, as for TM203.",
         .advice = "Pass the size as an int32 or int64 input, and export again.",
         .detect = detect,
         .strategies = {slice_to_gather},
+        .yields_to_bounds = true,
     };
 }
 

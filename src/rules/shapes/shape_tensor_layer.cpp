@@ -50,12 +50,14 @@ Rule shape_tensor_layer_rule() {
             "Scatter, an ArgMax, or the output of an If or a Loop. TensorRT blames the node that takes the size.",
         .repair =
             "The size is computed again from its formula in the input shapes, with arithmetic and Where. A Slice whose "
-            "position alone depends on data becomes a Gather.",
+            "position alone depends on data becomes a Gather. Any other size becomes a bound and a count, as for "
+            "TM203.",
         .advice =
             "Compute the size from tensor shapes with plain arithmetic, or keep the full size and use a mask; then "
             "export again.",
         .detect = detect,
         .strategies = {restate_from_sizes, fold_node, slice_to_gather, inline_decided_if},
+        .yields_to_bounds = true,
     };
 }
 

@@ -1,0 +1,151 @@
+#include "bound/nms.h"
+
+#include <array>
+#include <cfloat>
+#include <cmath>
+
+#include "rewrite/subgraphs.h"
+
+namespace trtmend {
+namespace {
+
+/// 128 MiB as floats.
+constexpr int64_t largest_overlap_matrix = 1 << 25;
+/// Up to here, picking one box at a time takes fewer steps than a fixed point is likely to.
+constexpr int64_t few_kept = 32;
+/// The key of a box that is no candidate, or no longer one. It is finite, since TopK must still return an index.
+constexpr double gone = -FLT_MAX;
+
+struct Boxes {
+    enum Part : uint8_t { Low0, Low1, High0, High1, Area };
+    std::array<Value*, 5> parts{};
+
+    template <typename Function>
+    Boxes map(Function function) const {
+        Boxes result;
+        for (size_t i = 0; i < parts.size(); ++i) result.parts.at(i) = function(parts.at(i));
+        return result;
+    }
+};
+
+/// Each part is [batches, boxes].
+Boxes corners_of(Emitter& e, const NmsProblem& p) {
+    const auto column = [&](size_t index) {
+        return e.gather(p.coordinates, e.integer(static_cast<int64_t>(index)), 2);
+    };
+    Boxes boxes;
+    Values sides;
+    for (const size_t axis : {0, 1}) {
+        Value* a = column(axis);
+        Value* b = column(axis + 2);
+        Value* half = p.has_centres ? e.div(b, e.real(2)) : nullptr;
+        boxes.parts.at(Boxes::Low0 + axis) = p.has_centres ? e.sub(a, half) : e.op("Min", {a, b});
+        boxes.parts.at(Boxes::High0 + axis) = p.has_centres ? e.add(a, half) : e.op("Max", {a, b});
+        sides.push_back(p.has_centres ? b
+                                      : e.sub(boxes.parts.at(Boxes::High0 + axis), boxes.parts.at(Boxes::Low0 + axis)));
+    }
+    boxes.parts[Boxes::Area] = e.mul(sides[0], sides[1]);
+    return boxes;
+}
+
+/// Two empty boxes give 0 / 0, which exceeds no threshold.
+Value* overlaps(Emitter& e, const Boxes& a, const Boxes& b, Value* threshold) {
+    const auto shared = [&](size_t axis) {
+        Value* low = e.op("Max", {a.parts.at(Boxes::Low0 + axis), b.parts.at(Boxes::Low0 + axis)});
+        return e.op("Relu",
+                    {e.sub(e.op("Min", {a.parts.at(Boxes::High0 + axis), b.parts.at(Boxes::High0 + axis)}), low)});
+    };
+    Value* first = shared(0);
+    Value* intersection = e.mul(first, shared(1));
+    return e.is_less(threshold,
+                     e.div(intersection, e.sub(e.add(a.parts[Boxes::Area], b.parts[Boxes::Area]), intersection)));
+}
+
+/// Whether each box overlaps each other, along a new axis before the last of `rank`.
+Value* overlap_matrix(Emitter& e, const Boxes& boxes, int64_t rank, Value* threshold) {
+    return overlaps(e, boxes.map([&](Value* x) { return e.unsqueeze(x, {rank}); }),
+                    boxes.map([&](Value* x) { return e.unsqueeze(x, {rank - 1}); }), threshold);
+}
+
+/// Turns indices [batches, classes, n] into rows of a table that has all batches' boxes.
+Value* table_rows(Emitter& e, const NmsProblem& p, Value* indices) {
+    if (p.batches == 1) return indices;
+    return e.add(indices, e.along(e.mul(e.positions(p.batches), e.compute(p.boxes)), 0, 3));
+}
+
+/// With the boxes sorted, `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy
+/// NMS. It takes as many rounds as the longest chain of overlaps.
+NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+    const auto [sorted_keys, order] = e.top_k(keys, p.boxes, 2);
+    Value* rows = table_rows(e, p, order);
+    const Boxes sorted = boxes.map([&](Value* x) { return e.gather(e.reshape(x, {-1}), rows); });
+    Value* place = e.cast(e.positions(p.boxes), DataType::Float);
+    Value* beats =
+        e.cast(e.both(overlap_matrix(e, sorted, 3, p.iou_threshold), e.is_less(e.unsqueeze(place, {1}), place)),
+               DataType::Float);
+    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(gone), sorted_keys), DataType::Float), {2});
+
+    Node& loop = make_loop(e, nullptr, e.scalar(DataType::Bool, 1));
+    const Carried keep = add_carried(loop, candidates, DataType::Float);
+    Graph& body = loop.subgraph("body");
+    Emitter round = Emitter::at_end(body);
+    Value* next = round.op("Relu", {round.sub(candidates, round.op("MatMul", {keep.inside, beats}))});
+    Value* change =
+        round.op("ReduceMax", {round.op("Abs", {round.sub(next, keep.inside)})}, {{"keepdims", int64_t{0}}});
+    set_next(keep, next);
+    set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
+
+    Value* earliness = e.sub(e.cast(e.compute(p.boxes), DataType::Float), place);
+    const auto [best, places] = e.top_k(e.mul(e.squeeze(keep.result, {2}), earliness), p.kept, 2);
+    return {e.op("GatherElements", {order, places}, {{"axis", int64_t{2}}}), e.is_less(e.real(0), best),
+            p.batches * p.classes * p.boxes * p.boxes};
+}
+
+/// Takes the best box of every class at once, as often as boxes are kept. The overlaps come from one matrix that all
+/// classes share or, where that would be too large, are computed for the taken boxes alone.
+NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys, bool has_matrix) {
+    Value* own = e.positions(p.boxes);
+    Value* ceilings = nullptr;
+    if (has_matrix) {
+        Value* removes = e.either(overlap_matrix(e, boxes, 2, p.iou_threshold), e.is_equal(e.unsqueeze(own, {1}), own));
+        ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(FLT_MAX)), {p.batches * p.boxes, p.boxes});
+    }
+    const Boxes table = boxes.map([&](Value* x) { return e.reshape(x, {-1}); });
+    const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1}); });
+
+    Node& loop = make_loop(e, e.squeeze(e.compute(p.kept), {0}), nullptr);
+    const Carried left = add_carried(loop, keys, DataType::Float);
+    Emitter turn = Emitter::at_end(loop.subgraph("body"));
+    const auto [best, index] = turn.top_k(left.inside, 1, 2);
+    Value* rows = table_rows(turn, p, index);
+    if (has_matrix) {
+        set_next(left, turn.op("Min", {left.inside, turn.gather(ceilings, turn.squeeze(rows, {2}))}));
+    } else {
+        const Boxes taken = table.map([&](Value* x) { return turn.gather(x, rows); });
+        Value* removes = turn.either(overlaps(turn, taken, all, p.iou_threshold), turn.is_equal(index, own));
+        set_next(left, turn.where(removes, turn.real(gone), left.inside));
+    }
+    const auto by_class = [&](Value* each, DataType type) {
+        return e.transpose(add_scan_output(loop, turn.squeeze(each, {2}), type, 2), {1, 2, 0});
+    };
+    Value* indices = by_class(index, DataType::Int64);
+    return {indices, e.is_less(e.real(gone), by_class(best, DataType::Float)),
+            p.batches * p.boxes * (has_matrix ? max(p.boxes, p.classes) : p.classes)};
+}
+
+}  // namespace
+
+NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) {
+    const Boxes boxes = corners_of(e, problem);
+    Value* keys = e.op("Max", {problem.scores, e.real(std::nextafter(-FLT_MAX, 0.0F))});
+    if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
+
+    const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
+    const bool has_while = target.limit("loop/ignores-condition") == nullptr;
+    if (has_while && problem.kept.bounds().hi > few_kept &&
+        (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
+        return by_fixed_point(e, problem, boxes, keys);
+    return greedily(e, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
+}
+
+}  // namespace trtmend

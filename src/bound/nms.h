@@ -1,0 +1,37 @@
+#pragma once
+
+#include "rewrite/emitter.h"
+#include "target/target.h"
+
+namespace trtmend {
+
+/// Non-maximum suppression on tensors that have no empty axis.
+struct NmsProblem {
+    Expr batches;
+    Expr classes;
+    Expr boxes;
+    /// At most `boxes`.
+    Expr kept;
+    /// [batches, boxes, 4].
+    Value* coordinates = nullptr;
+    bool has_centres = false;
+    /// [batches, classes, boxes].
+    Value* scores = nullptr;
+    /// Broadcasts to the scores; null if every box is a candidate.
+    Value* is_candidate = nullptr;
+    Value* iou_threshold = nullptr;
+};
+
+struct NmsResult {
+    /// Both [batches, classes, kept], with the kept boxes first and by falling score.
+    Value* indices = nullptr;
+    Value* is_kept = nullptr;
+    /// The size of its largest tensor.
+    Expr scratch;
+};
+
+/// Greedy NMS in plain operators, with ONNX Runtime's arithmetic and its order of ties. It takes whichever of three
+/// exact forms suits the sizes.
+NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem);
+
+}  // namespace trtmend

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "analysis/analysis.h"
+#include "rewrite/edit.h"
+
+// Rewrites of how a Loop counts.
+
+namespace trtmend {
+
+/// Whether its condition is true from first to last.
+bool never_stops_early(const Node& loop, const Analysis& facts);
+/// How often it runs, if a trip count alone decides that.
+std::optional<Expr> exact_trips(const Node& loop, const Analysis& facts);
+
+/// How often it runs, if its condition only compares counters with sizes that are known before it starts.
+std::optional<Expr> solve_trips(const Node& loop, const Analysis& facts);
+/// Gives it this trip count, and a condition that is always true.
+void set_trips(Node& loop, const Expr& trips);
+
+/// Replaces it by copies of its body. `budget` counts the nodes that may be added.
+Refusal unroll(Node& loop, const Expr& trips, size_t& budget);
+
+/// Carries a counter in place of the iteration number.
+void count_iterations(Node& loop);
+
+}  // namespace trtmend

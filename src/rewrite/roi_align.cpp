@@ -1,0 +1,137 @@
+// RoiAlign in plain operators, with ONNX Runtime's treatment of the borders.
+
+#include "rewrite/decompositions.h"
+
+namespace trtmend {
+namespace {
+
+/// With an adaptive grid, samples lie more than half a pixel apart, so no more than these touch one pixel.
+constexpr int64_t most_samples_near_a_pixel = 6;
+
+/// The bins of every region along one axis of the image. Tensors are [regions, bins, ...].
+class Bins {
+public:
+    Bins(Emitter& emitter, const Node& node, bool is_vertical, const Expr& length)
+        : e(emitter),
+          length_(length),
+          size_(e.cast(e.compute(length), DataType::Float)),
+          last_(e.sub(size_, e.real(1))) {
+        const bool is_centred =
+            node.text("coordinate_transformation_mode", e.opset() >= 16 ? "half_pixel" : "") == "half_pixel";
+        const auto edge = [&](int64_t column) {
+            Value* given = e.cast(e.unsqueeze(e.gather(node.input(1), e.ints({column}), 1), {2}), DataType::Float);
+            Value* scaled = e.mul(given, e.real(node.real("spatial_scale", 1)));
+            return is_centred ? e.sub(scaled, e.real(0.5)) : scaled;
+        };
+        Value* start = edge(is_vertical ? 1 : 0);
+        Value* extent = e.sub(edge(is_vertical ? 3 : 2), start);
+        if (!is_centred) extent = e.op("Max", {extent, e.real(1)});
+        const int64_t count = node.integer(is_vertical ? "output_height" : "output_width", 1);
+        width_ = e.div(extent, e.real(static_cast<double>(count)));
+        starts_ = e.add(start, e.mul(e.unsqueeze(numbers(count), {1}), width_));
+    }
+
+    /// The two pixels around each of `grid` samples in a bin, and their weights: [regions, bins, 2 * grid].
+    std::pair<Value*, Value*> taps(int64_t grid) {
+        Value* at = sample(numbers(grid), e.real(static_cast<double>(grid)));
+        Value* inside = is_inside(at);
+        Value* clamped = e.where(inside, clamp(at), e.real(0));
+        Value* low = e.op("Floor", {clamped});
+        Value* fraction = e.sub(clamped, low);
+        Value* pixels = e.concat({low, e.op("Min", {e.add(low, e.real(1)), last_})}, 2);
+        return {e.cast(pixels, DataType::Int64),
+                e.concat({e.where(inside, e.sub(e.real(1), fraction), e.real(0)), fraction}, 2)};
+    }
+
+    /// The share of every pixel in the mean of a bin whose grid follows its size: [regions, bins, pixels].
+    Value* adaptive_shares() {
+        Value* grid = e.op("Ceil", {width_});
+        Value* divisor = e.op("Max", {grid, e.real(1)});
+        Value* pixel = numbers(length_);
+        Value* nearest = e.op("Floor", {e.div(e.sub(e.sub(pixel, e.real(1)), starts_), e.div(width_, divisor))});
+        // A single sample may be any distance from the bin's edge.
+        Value* first =
+            e.where(e.is_less(e.real(1), grid), e.op("Max", {e.sub(nearest, e.real(1)), e.real(0)}), e.real(0));
+        Value* total = e.real(0);
+        for (int64_t i = 0; i <= most_samples_near_a_pixel; ++i) {
+            Value* number = e.add(first, e.real(static_cast<double>(i)));
+            Value* at = sample(number, divisor);
+            Value* weight = e.op("Relu", {e.sub(e.real(1), e.op("Abs", {e.sub(clamp(at), pixel)}))});
+            total = e.add(total, e.where(e.both(is_inside(at), e.is_less(number, grid)), weight, e.real(0)));
+        }
+        return e.div(total, divisor);
+    }
+
+private:
+    Value* numbers(const Expr& count) { return e.cast(e.positions(count), DataType::Float); }
+    Value* sample(Value* number, Value* grid) {
+        return e.add(starts_, e.div(e.mul(e.add(number, e.real(0.5)), width_), grid));
+    }
+    Value* clamp(Value* at) { return e.op("Min", {e.op("Max", {at, e.real(0)}), last_}); }
+    /// False for a NaN, so that it never becomes an index.
+    Value* is_inside(Value* at) {
+        return e.both(e.is_less(e.real(-2), at), e.negate(e.either(e.is_less(at, e.real(-1)), e.is_less(size_, at))));
+    }
+
+    Emitter& e;  // NOLINT(readability-identifier-naming): as in every formula.
+    Expr length_;
+    Value* size_;
+    Value* last_;
+    Value* width_ = nullptr;
+    Value* starts_ = nullptr;
+};
+
+/// The image with its channels last, made where the image is, so that a Loop over regions does not repeat it.
+Value* channels_last(Value* image, const Shape& flat) {
+    Emitter e = image->producer != nullptr ? Emitter::after(*image->producer) : Emitter::at_start(*image->graph);
+    return e.reshape_to(e.transpose(image, {0, 2, 3, 1}), flat);
+}
+
+}  // namespace
+
+Value* decompose_roi_align(Emitter& e, const Node& node, const Analysis& facts) {
+    const Shape& image = known_shape(facts, node.input(0));
+    const Shape& result = known_shape(facts, node.output());
+    const int64_t grid = node.integer("sampling_ratio", 0);
+    const bool takes_mean = node.text("mode", "avg") == "avg";
+    if (facts[node.output()].shape_origin() == Origin::Data)
+        throw CannotRewrite("the number of its regions depends on data");
+    if (grid <= 0 && !takes_mean) throw CannotRewrite("it takes the maximum over a grid that grows with each region");
+    const DataType type = facts[node.input(0)].type;
+    const auto typed = [&](Value* x) { return type == DataType::Float ? x : e.cast(x, type); };
+    const Expr &regions = result[0], &channels = image[1], &height = image[2], &width = image[3];
+    Bins rows(e, node, true, height);
+    Bins columns(e, node, false, width);
+
+    if (grid <= 0) {
+        Value* is_own_image =
+            e.cast(e.is_equal(e.along(node.input(2), 0, 4), e.unsqueeze(e.positions(image[0]), {1})), DataType::Float);
+        Value* by_row = e.reshape_to(e.mul(e.unsqueeze(rows.adaptive_shares(), {2}), is_own_image),
+                                     {regions * result[2], image[0] * height});
+        Value* strips =
+            e.op("MatMul", {typed(by_row), channels_last(node.input(0), {image[0] * height, width * channels})});
+        Value* by_column = typed(e.unsqueeze(columns.adaptive_shares(), {1}));
+        return e.transpose(e.op("MatMul", {by_column, e.reshape_to(strips, {regions, result[2], width, channels})}),
+                           {0, 3, 1, 2});
+    }
+
+    const auto [row_pixels, row_weights] = rows.taps(grid);
+    const auto [column_pixels, column_weights] = columns.taps(grid);
+    const auto down = [&](Value* x) { return e.unsqueeze(x, {2, 4}); };
+    const auto across = [&](Value* x) { return e.unsqueeze(x, {1, 3}); };
+    const Expr bins = regions * result[2] * result[3];
+    const int64_t taps = 4 * grid * grid;
+    Value* lines = e.add(e.mul(e.along(node.input(2), 0, 3), e.compute(height)), row_pixels);
+    Value* pixels = e.reshape_to(e.add(down(e.mul(lines, e.compute(width))), across(column_pixels)), {bins, taps});
+    Value* values = e.gather(channels_last(node.input(0), {image[0] * height * width, channels}), pixels);
+    Value* weights = e.mul(down(row_weights), across(column_weights));
+    Value* pooled =
+        takes_mean
+            ? e.op("MatMul",
+                   {typed(e.reshape_to(e.div(weights, e.real(static_cast<double>(grid * grid))), {bins, 1, taps})),
+                    values})
+            : e.reduce("ReduceMax", e.mul(typed(e.reshape_to(weights, {bins, taps, 1})), values), 1, false);
+    return e.transpose(e.reshape_to(pooled, {regions, result[2], result[3], channels}), {0, 3, 1, 2});
+}
+
+}  // namespace trtmend

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+// Making Loops and Ifs, and changing what they take and return.
+
+namespace trtmend {
+
+class Emitter;
+
+/// A Loop without carried values or outputs, whose body always goes on. Either operand may be null.
+Node& make_loop(Emitter& e, Value* trips, Value* condition);
+/// An If with two empty branches.
+Node& make_if(Emitter& e, Value* condition);
+
+/// A value that a Loop carries. It stays as it is until set_next().
+struct Carried {
+    Value* inside = nullptr;
+    Value* result = nullptr;
+};
+
+size_t carried_count(const Node& loop);
+Carried add_carried(Node& loop, Value* initial, DataType type);
+void set_next(const Carried& carried, Value* next);
+/// Returns the Loop's new output. ONNX Runtime needs the rank of `each` if there is no iteration.
+Value* add_scan_output(Node& loop, Value* each, DataType type, size_t rank);
+Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType type);
+/// Makes a subgraph return another value, whose shape may differ.
+void set_graph_output(Graph& graph, size_t index, Value* value, DataType type);
+
+/// Removes the outputs of Loops and Ifs that nothing reads, and the carried values that only feed themselves. Returns
+/// whether there were any.
+bool prune_subgraph_outputs(Model& model);
+
+}  // namespace trtmend

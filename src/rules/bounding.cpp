@@ -1,0 +1,54 @@
+#include "rules/bounding.h"
+
+#include <algorithm>
+
+#include "bound/lowering.h"
+#include "bound/prepare.h"
+
+namespace trtmend {
+namespace {
+
+std::set<Expr> seeds_of(const Fault& fault, const Analysis& facts) {
+    const Node* node = fault.blamed();
+    std::set<Expr> seeds;
+    // No lowering makes an unknown operator known.
+    if (node == nullptr || (!selects_by_data(*node) && size_operands(*node).empty() && !node->is("RoiAlign")))
+        return seeds;
+    for (const Expr& size : sizes_around(*node, facts)) {
+        for (const Expr& root : root_symbols(size)) {
+            const Symbol& symbol = *root.as_symbol();
+            const Node* maker = symbol.source->producer;
+            const bool is_own = maker == node;
+            const bool is_on_chain = symbol.part == Symbol::Part::Element &&
+                                     (symbol.source == fault.value || std::ranges::count(fault.chain, maker) > 0);
+            const bool is_in_operand = std::ranges::any_of(size_operands(*node), [&](size_t index) {
+                const auto entries = facts[node->input(index)].integers().value_or(Shape{});
+                return std::ranges::any_of(
+                    entries, [&](const Expr& entry) { return std::ranges::count(root_symbols(entry), root) > 0; });
+            });
+            const bool sets_size = is_in_operand || node->is("RoiAlign");
+            if (is_own || is_on_chain || (sets_size && symbol.origin == Origin::Data)) seeds.insert(root);
+        }
+    }
+    return seeds;
+}
+
+}  // namespace
+
+bool may_yield_to_bounds(const Fault& fault, const Analysis& facts) { return !seeds_of(fault, facts).empty(); }
+
+Outcome lower_to_bounds(Workshop& shop, const Faults& faults) {
+    std::set<Expr> seeds;
+    for (const Fault& fault : faults) seeds.merge(seeds_of(fault, shop.facts));
+    const HiddenSizes hidden(shop.model, shop.facts, shop.target, std::move(seeds));
+    if (prepare_lowering(shop.model, shop.facts, hidden, shop.bounds))
+        return {true, "restates the sizes around it, which turn out not to depend on data", true};
+    return reshaped_unless(Lowering(shop.model, shop.facts, shop.target, hidden, shop.bounds).run(),
+                           "pads the axis to a bound, and keeps count of its valid entries");
+}
+
+Outcome reshaped_unless(const Refusal& refusal, std::string what, std::vector<size_t> homes) {
+    return refusal ? declined(*refusal) : Outcome{true, std::move(what), true, std::move(homes)};
+}
+
+}  // namespace trtmend
