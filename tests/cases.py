@@ -38,7 +38,8 @@ class Case:
         def spec(end):
             return ",".join(f"{name}:{'x'.join(map(str, ends[end]))}" for name, ends in self.shapes.items())
 
-        return [f"--{end}Shapes={spec(end)}" for end in ENDS if self.shapes]
+        static = ["--static-shapes"] if "static" in self.header else []
+        return [f"--{end}Shapes={spec(end)}" for end in ENDS if self.shapes] + static
 
     def samples(self):
         if not self.header:
@@ -78,7 +79,47 @@ def run_model(path, sample):
     return dict(zip((value.name for value in model.graph.output), outputs, strict=True))
 
 
+def trimmed(outputs, path):
+    """Reads padded outputs as docs/padded-outputs.md says."""
+    metadata = {entry.key: entry.value for entry in load_model(path).metadata_props}
+    outputs = dict(outputs)
+    assert not outputs.get("trtmend_overflow", np.array(False)).any(), "a bound overflowed"
+    for entry in json.loads(metadata.get("trtmend.padding", "[]")):
+        name, count = entry["output"], outputs[entry["count"]].item()
+        outputs[name], padding = np.split(outputs[name], [count], axis=entry["axis"])
+        assert not padding.any(), f"the padding of {name} is not zero"
+    return outputs
+
+
+def in_expected_order(actual, expected):
+    """Rounding may swap detections whose scores nearly tie."""
+    prefix = "detection_" if "detection_scores" in expected else ""
+    names = prefix + "scores", prefix + "boxes"
+    if not all(
+        name in expected and expected[name].size and expected[name].shape == actual[name].shape for name in names
+    ):
+        return actual
+    lead = expected[names[0]].shape
+    want, got = (side[names[0]].reshape(-1, 1) for side in (expected, actual))
+    want_boxes, got_boxes = (side[names[1]].reshape(len(want), -1) for side in (expected, actual))
+    image = np.arange(len(want)) // lead[-1]
+    gap = np.abs(want - got.T)
+    cost = np.abs(want_boxes[:, None] - got_boxes[None]).sum(-1) + 1e3 * gap
+    cost[(gap > 3e-4) | (image[:, None] != image)] = np.inf
+    order = []
+    for row in cost:
+        order.append(row.argmin())
+        if np.isinf(row[order[-1]]):
+            return actual
+        cost[:, order[-1]] = np.inf
+    return {
+        name: value.reshape(len(order), -1)[order].reshape(value.shape) if value.shape[: len(lead)] == lead else value
+        for name, value in actual.items()
+    }
+
+
 def assert_same(actual, expected):
+    actual = in_expected_order(actual, expected)
     for name, want in expected.items():
         got = actual[name]
         assert got.shape == want.shape, f"{name} has the shape {got.shape}, not {want.shape}"

@@ -41,7 +41,7 @@ def original_result(case: Any, sample: Any) -> Any:
 def check(case: Any, options: argparse.Namespace, work: Path) -> str:
     fixed, engine = work / "fixed.onnx", work / "model.engine"
     fix = [options.trtmend, "fix", case.path, "-o", fixed, "--target", options.target, "--verify-seconds=5"]
-    repairs = json.loads(execute(*fix, *case.flags(), "--format=json"))["repairs"]
+    repairs = json.loads(execute(*fix, *case.flags(), *options.flag, "--format=json"))["repairs"]
     build = [options.trtmend, "build", fixed, f"--saveEngine={engine}", "--python", options.python]
     execute(*build, *case.flags(), "--noTF32", "--tacticSources=-CUDNN")
 
@@ -54,7 +54,7 @@ def check(case: Any, options: argparse.Namespace, work: Path) -> str:
         np.savez(file, **sample)
     execute(options.python, ROOT / "tools/run_engine.py", engine, *files)
     for file, (_, result) in zip(files, expected, strict=True):
-        cases.assert_same(np.load(file.with_suffix(".out.npz")), result)
+        cases.assert_same(cases.trimmed(np.load(file.with_suffix(".out.npz")), fixed), result)
     return f"{repairs}\t{len(samples)}\tmatches"
 
 
@@ -72,6 +72,7 @@ def main() -> int:
     parser.add_argument("--python", required=True)
     parser.add_argument("--target", default="8.5")
     parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
+    parser.add_argument("--flag", action="append", default=[], help="for 'trtmend fix', as in --flag=--static-shapes")
     parser.add_argument("--jobs", type=int, default=12)
     options = parser.parse_args()
 

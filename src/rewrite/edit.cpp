@@ -194,12 +194,7 @@ std::unordered_set<const Node*> unused_nodes(const Model& model) {
 }
 
 void tidy(Model& model) {
-    for (bool has_pruned = true; has_pruned; has_pruned = prune_subgraph_outputs(model)) {
-        const auto unused = unused_nodes(model);
-        for (Node* node : all_nodes(model.graph)) {
-            if (node->graph != nullptr && unused.contains(node)) node->graph->remove(*node);
-        }
-    }
+    remove_dead_code(model);
     for (Node* node : all_nodes(model.graph)) {
         if (node->is_new && node->is("Identity")) merge_copy(*node);
     }

@@ -41,65 +41,60 @@ Values without(Values values, size_t position) {
     return values;
 }
 
-bool is_read(const Value* value) { return value != nullptr && (!value->uses.empty() || value->is_output()); }
+using Live = std::unordered_set<const Value*>;
 
-/// The values of a body on which its condition, or an output that is read, depends in some iteration.
-std::unordered_set<const Value*> needed_in(const Node& loop) {
-    const Graph& body = loop.subgraph("body");
-    Values open{body.outputs[0]};
-    for (size_t i = 1; i < body.outputs.size(); ++i) {
-        if (is_read(loop.output(i - 1))) open.push_back(body.outputs[i]);
+/// What a value is computed from, taking each output of a Loop or an If on its own.
+Values sources_of(const Value& value) {
+    const Node* node = value.producer;
+    if (node == nullptr) {
+        const Node* owner = value.graph->owner;
+        const size_t index = std::ranges::find(value.graph->inputs, &value) - value.graph->inputs.begin();
+        if (owner == nullptr || !owner->is("Loop") || index < 2 || index >= value.graph->inputs.size()) return {};
+        return {owner->input(index), value.graph->outputs[index - 1], owner->output(index - 2)};
     }
-    std::unordered_set<const Value*> needed;
+    const size_t index = value.output_index();
+    if (node->is("If")) return {node->input(0), node->branch(true).outputs[index], node->branch(false).outputs[index]};
+    if (node->is("Loop")) {
+        const Graph& body = node->subgraph("body");
+        return {node->input(0), node->input(1), body.outputs[0], body.outputs[index + 1],
+                index < carried_count(*node) ? body.inputs[index + 2] : nullptr};
+    }
+    Values sources = node->inputs();
+    for (const Graph* inner : node->subgraphs()) std::ranges::copy(inner->outputs, std::back_inserter(sources));
+    return sources;
+}
+
+Live live_values(const Model& model) {
+    Live live;
+    Values open = model.graph.outputs;
     while (!open.empty()) {
         const Value* value = open.back();
         open.pop_back();
-        if (value->graph != &body || !needed.insert(value).second) continue;
-        if (value->producer != nullptr) std::ranges::copy(values_read_by(*value->producer), std::back_inserter(open));
-        const auto position = std::ranges::find(body.inputs, value) - body.inputs.begin();
-        if (position >= 2 && position < std::ssize(body.inputs)) open.push_back(body.outputs[position - 1]);
+        if (value != nullptr && live.insert(value).second)
+            std::ranges::copy(sources_of(*value), std::back_inserter(open));
     }
-    return needed;
+    return live;
 }
 
-/// Removes the nodes of a graph that read a value, and those that read theirs.
-void remove_readers(Graph& graph, const Value& value) {
-    while (!value.uses.empty()) {
-        Node* reader = ancestor_in(graph, *value.uses.back().node);
-        graph.remove(*reader);
-        for (const Value* output : reader->outputs()) {
-            if (output != nullptr) remove_readers(graph, *output);
-        }
-    }
-}
-
-bool prune_loop(Node& loop) {
-    if (std::ranges::none_of(loop.outputs(), is_read)) return false;
+void prune_loop(Node& loop, const Live& live) {
     Graph& body = loop.subgraph("body");
-    const auto needed = needed_in(loop);
     const size_t carried = carried_count(loop);
-    const size_t before = body.outputs.size();
-    for (size_t i = before - 1; i-- > 0;) {
-        if (is_read(loop.output(i)) || (i < carried && needed.contains(body.inputs[i + 2]))) continue;
+    for (size_t i = body.outputs.size() - 1; i-- > 0;) {
+        if (live.contains(i < carried ? body.inputs[i + 2] : loop.output(i))) continue;
         body.outputs = without(body.outputs, i + 1);
         loop.set_outputs(without(loop.outputs(), i));
         if (i >= carried) continue;
-        remove_readers(body, *body.inputs[i + 2]);
         body.inputs = without(body.inputs, i + 2);
         loop.set_inputs(without(loop.inputs(), i + 2));
     }
-    return body.outputs.size() < before;
 }
 
-bool prune_if(Node& if_node) {
-    if (std::ranges::none_of(if_node.outputs(), is_read)) return false;
-    const size_t before = if_node.outputs().size();
-    for (size_t i = before; i-- > 0;) {
-        if (is_read(if_node.output(i))) continue;
+void prune_if(Node& if_node, const Live& live) {
+    for (size_t i = if_node.outputs().size(); i-- > 0;) {
+        if (live.contains(if_node.output(i))) continue;
         if_node.set_outputs(without(if_node.outputs(), i));
         for (Graph* branch : if_node.subgraphs()) branch->outputs = without(branch->outputs, i);
     }
-    return if_node.outputs().size() < before;
 }
 
 }  // namespace
@@ -160,14 +155,18 @@ void set_graph_output(Graph& graph, size_t index, Value* value, DataType type) {
     graph.outputs[index] = own_copy(graph, value, type);
 }
 
-bool prune_subgraph_outputs(Model& model) {
-    bool has_changed = false;
+void remove_dead_code(Model& model) {
+    const Live live = live_values(model);
     for (Node* node : all_nodes(model.graph)) {
         if (node->graph == nullptr) continue;
-        if (node->is("Loop")) has_changed |= prune_loop(*node);
-        if (node->is("If")) has_changed |= prune_if(*node);
+        if (std::ranges::none_of(node->outputs(), [&](const Value* output) { return live.contains(output); })) {
+            node->graph->remove(*node);
+        } else if (node->is("Loop")) {
+            prune_loop(*node, live);
+        } else if (node->is("If")) {
+            prune_if(*node, live);
+        }
     }
-    return has_changed;
 }
 
 }  // namespace trtmend

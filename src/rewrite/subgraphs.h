@@ -30,8 +30,7 @@ Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType ty
 /// Makes a subgraph return another value, whose shape may differ.
 void set_graph_output(Graph& graph, size_t index, Value* value, DataType type);
 
-/// Removes the outputs of Loops and Ifs that nothing reads, and the carried values that only feed themselves. Returns
-/// whether there were any.
-bool prune_subgraph_outputs(Model& model);
+/// Removes what no output depends on: nodes, outputs of Loops and Ifs, and carried values that only feed themselves.
+void remove_dead_code(Model& model);
 
 }  // namespace trtmend

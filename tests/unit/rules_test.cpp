@@ -42,7 +42,8 @@ protected:
         return {.model = fixture_.path,
                 .target = GetParam().target,
                 .shapes = fixture_.shapes(),
-                .other_model = scratch_ / "fixed.onnx"};
+                .other_model = scratch_ / "fixed.onnx",
+                .wants_static_shapes = fixture_.header.contains("static")};
     }
 
     std::vector<Finding> own_findings(const Report& report) const {
@@ -85,13 +86,20 @@ protected:
         EXPECT_EQ(libonnx::checker_complaint(*fixed), std::nullopt);
         for (const std::string& op : fixture_.words("with")) EXPECT_THAT(operators_in(*fixed), Contains(op));
         for (const std::string& op : fixture_.words("without")) EXPECT_THAT(operators_in(*fixed), Not(Contains(op)));
+        for (const std::string& op : fixture_.words("once")) EXPECT_EQ(std::ranges::count(operators_in(*fixed), op), 1);
+        if (fixture_.header.contains("adds")) {
+            EXPECT_EQ(report.added_outputs, fixture_.words("adds"));
+        }
         expect_converged(report.other_model);
         expect_no_silent_change_beyond_profile(report.other_model, report.is_guarded);
     }
 
 private:
     void expect_converged(const fs::path& fixed) const {
-        const Report again = fix({.model = fixed, .target = GetParam().target, .other_model = scratch_ / "again.onnx"});
+        const Report again = fix({.model = fixed,
+                                  .target = GetParam().target,
+                                  .other_model = scratch_ / "again.onnx",
+                                  .wants_static_shapes = request().wants_static_shapes});
         EXPECT_EQ(again.exit_code, ExitCode::Done) << to_text(again);
         EXPECT_TRUE(map_file(fixed).view == map_file(scratch_ / "again.onnx").view) << to_text(again);
     }
@@ -149,7 +157,8 @@ TEST(Rules, EachHasAFaultyFixtureAndANearMiss) {
         std::vector<std::string> expectations;
         for (const fs::path& file : files_below(source_path("tests/rules") / rule.name, ".onnxtxt"))
             expectations.push_back(Fixture(file).header.at("expect"));
-        EXPECT_THAT(expectations, Contains(rule.strategies.empty() ? "open" : "repaired")) << rule.name;
+        EXPECT_THAT(expectations, Contains(rule.strategies.empty() && !rule.yields_to_bounds ? "open" : "repaired"))
+            << rule.name;
         EXPECT_THAT(expectations, Contains("clean")) << rule.name;
     }
 }

@@ -78,13 +78,19 @@ Range coordinates_in(const Shape& shape) {
     return Range::of(Interval{0, longest - 1});
 }
 
+/// How many entries are selected is never a shape tensor's business, even if they come from a small input.
+Origin origin_of_selection(Inference& n) {
+    return n.out().origin >= Origin::InputValues ? Origin::Data : n.out().origin;
+}
+
 void non_zero(Inference& n) {
     n.out().type = DataType::Int64;
     n.out().range = Range::of(any_length);
     const auto& shape = n.in(0).shape;
     // ONNX Runtime treats a scalar as a vector of one.
     const Expr rank = shape ? Expr(std::max<int64_t>(std::ssize(*shape), 1)) : n.unknown_dim(0);
-    n.out().shape = {rank, n.dim_up_to(1, shape ? std::optional(volume(*shape)) : std::nullopt, n.out().origin)};
+    n.out().shape = {rank,
+                     n.dim_up_to(1, shape ? std::optional(volume(*shape)) : std::nullopt, origin_of_selection(n))};
     if (shape) n.out().range = coordinates_in(*shape);
 }
 
@@ -112,7 +118,7 @@ void compress(Inference& n) {
     n.doubt();
     n.out().range = n.in(0).range;
     auto [shape, axis] = selection_operand(n);
-    shape[axis] = n.dim_up_to(axis, shape[axis], n.out().origin);
+    shape[axis] = n.dim_up_to(axis, shape[axis], origin_of_selection(n));
     n.out().shape = shape;
 }
 
@@ -122,7 +128,7 @@ void unique(Inference& n) {
     for (size_t i = 1; i < n.output_count(); ++i) n.out(i).type = DataType::Int64;
     auto [shape, axis] = selection_operand(n);
     const Expr length = shape[axis];
-    shape[axis] = n.dim_up_to(axis, length, n.out().origin);
+    shape[axis] = n.dim_up_to(axis, length, origin_of_selection(n));
     n.out().shape = shape;
     for (size_t i = 1; i < n.output_count(); ++i) {
         n.out(i).shape = Shape{i == 2 ? length : shape[axis]};

@@ -171,7 +171,7 @@ Sampled sample_parts(Step& e, const Values& parts, size_t axis, Picks picks) {
     Sampled result;
     Expr start = 0;
     for (Value* part : parts) {
-        picks[axis] = e.is_uniform(part) ? pick : shifted(e, pick, start);
+        picks[axis] = e.is_uniform(part) ? pick : shifted(e, pick, -start);
         const Sampled own = e.sample(part, picks);
         Value* is_earlier = result.value != nullptr
                                 ? e.along(e.is_less(e.positions_of(pick), e.compute(start)), axis, picks.size())

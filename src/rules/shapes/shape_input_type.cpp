@@ -1,3 +1,4 @@
+#include "rewrite/emitter.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
 
@@ -15,14 +16,29 @@ void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("shape-input-type");
     trace_sizes(in, [&](const ShapeFlow& flow) {
         const Facts& facts = in.unconditional[flow.value];
-        if (!facts.static_shape()) return false;
-        if (flow.value->is_model_input() && !is_integer(facts.type)) {
+        if (!facts.static_shape() && in.limit("shape-input-type/through-dynamic-tensors") == nullptr) return false;
+        if (flow.value->is_model_input() && facts.static_shape() && !is_integer(facts.type)) {
             faults.push_back(flow.fault(fmt::format("the {} input '{}' sets a size of {}", name_of(facts.type),
                                                     flow.value->name, describe(flow.victim())),
                                         limit));
         }
         return flow.value->producer != nullptr && !ends_the_flow(*flow.value->producer);
     });
+}
+
+/// The largest of one entry is that entry.
+Outcome pass_through_top_k(Workshop& shop, const Fault& fault) {
+    Node& victim = *fault.blamed();
+    Value* size = victim.input(fault.operand);
+    const auto rank = shop.facts[size].rank();
+    // The size then depends on data, which the target must allow in that place.
+    if (shop.target.limit("shape-layer/TopK") != nullptr ||
+        shop.target.limit("data-dependent-size/top-level") != nullptr || victim.graph->owner != nullptr || !rank)
+        return declined();
+    Emitter e(victim);
+    const Ints last{static_cast<int64_t>(*rank)};
+    victim.set_input(fault.operand, e.squeeze(e.top_k(e.unsqueeze(size, last), 1, *rank).first, last));
+    return {true, "passes the size through a TopK of one entry, behind which the target takes it for data", true};
 }
 
 }  // namespace
@@ -36,11 +52,12 @@ Rule shape_input_type_rule() {
             "An input of static shape whose values reach a size becomes a shape tensor, and such an input must be an "
             "integer.",
         .repair =
-            "A Slice whose position alone depends on the input becomes a Gather. Any other such size becomes a bound "
-            "and a count, as for TM203.",
+            "A Slice whose position alone depends on the input becomes a Gather. Where the target lets a TopK feed a "
+            "size, one of a single entry goes in between. Any other such size becomes a bound and a count, as for "
+            "TM203.",
         .advice = "Pass the size as an int32 or int64 input, and export again.",
         .detect = detect,
-        .strategies = {slice_to_gather},
+        .strategies = {slice_to_gather, pass_through_top_k},
         .yields_to_bounds = true,
     };
 }
