@@ -68,7 +68,9 @@ std::optional<Expr> Bounder::extreme(const Expr& expr, bool is_upper) {
     } catch (const ExprOverflow&) {
         bound.reset();
     }
-    return known_[key] = tighter(bound, end_of(expr.bounds(), is_upper), is_upper);
+    bound = tighter(bound, end_of(expr.bounds(), is_upper), is_upper);
+    if (bound && is_upper && round_up && expr.as_symbol() != nullptr) bound = round_up(*bound);
+    return known_[key] = bound;
 }
 
 std::optional<Expr> Bounder::extreme_of_sum(const Expr& expr, bool is_upper) {

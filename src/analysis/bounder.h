@@ -28,6 +28,9 @@ public:
     explicit Bounder(SymbolTest is_unknown, std::map<Expr, int64_t> assumed = {})
         : is_unknown_(std::move(is_unknown)), assumed_(std::move(assumed)) {}
 
+    /// Where set, it may loosen the upper bound of each symbol, and so of all that is derived from that.
+    std::function<Expr(const Expr&)> round_up;
+
     /// Nothing if only the range of an integer type limits it.
     std::optional<Expr> upper(const Expr& expr) { return extreme(expr, true); }
 

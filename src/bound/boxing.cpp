@@ -138,7 +138,7 @@ void collect_as_scan_output(Node& loop, const Appended& appended, const Limit& l
         Value* lengths = add_scan_output(loop, inside.compute(appended.length), DataType::Int64, 1);
         Emitter e = Emitter::after(loop);
         Value* is_valid = e.is_less(e.positions(limit.length), e.reshape(lengths, {-1, 1}));
-        rows = e.squeeze(e.op("NonZero", {e.reshape(is_valid, {-1})}), {0});
+        rows = e.squeeze(e.op("NonZero", {e.reshape(e.cast(is_valid, DataType::Float), {-1})}), {0});
     }
     Emitter::detach_output(loop, output.output_index());
     Emitter e = Emitter::after(is_ragged ? *rows->producer : loop);

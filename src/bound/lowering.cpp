@@ -11,9 +11,6 @@
 namespace trtmend {
 namespace {
 
-/// A long formula for a short axis is not worth its nodes, and TensorRT does best with static shapes.
-constexpr size_t heaviest_plain_formula = 4;
-constexpr int64_t longest_short_axis = 8192;
 constexpr int64_t most_elements_in_a_tensor = INT32_MAX;
 
 struct AssumptionAdded : std::exception {};
@@ -24,6 +21,11 @@ Emitter at_source_of(const Symbol& symbol) {
 }
 
 }  // namespace
+
+Expr static_if_short(const Expr& length) {
+    constexpr int64_t longest_short_axis = 8192;
+    return length.bounds().hi <= longest_short_axis ? Expr(length.bounds().hi) : length;
+}
 
 Refusal Lowering::run() {
     if (model.opset() < 11) return "bounds need opset 11 or later; export the model with that";
@@ -46,6 +48,7 @@ Refusal Lowering::run() {
 Refusal Lowering::attempt() {
     now_ = {};
     bounder_.emplace([this](const Symbol& symbol) { return hidden.contains(symbol); }, assumed_);
+    bounder_->round_up = [this](const Expr& length) { return simplified(length); };
     try {
         lower_graph(model.graph);
         finish_outputs();
@@ -69,6 +72,17 @@ void Lowering::lower_graph(const Graph& graph) {
     }
 }
 
+/// TensorRT does best with static shapes, and its builders fail on long formulas. Only a plain input size is worth
+/// keeping: it may be far below its maximum.
+Expr Lowering::simplified(const Expr& length) const {
+    const auto is_input_size = [](const AtomPtr& atom) {
+        return atom->kind == Atom::Kind::Symbol && atom->symbol.source->is_model_input();
+    };
+    const bool is_plain = std::ranges::all_of(
+        length.terms(), [&](const Term& term) { return std::ranges::all_of(term.factors, is_input_size); });
+    return is_plain && target.limit("fusion-needs-static-sizes") == nullptr ? length : static_if_short(length);
+}
+
 Expr Lowering::bound(const Expr& size) {
     if (!hidden.hides(size)) return size;
     const auto upper = bounder_->upper(size);
@@ -83,10 +97,8 @@ Expr Lowering::bound(const Expr& size) {
     }
     if (assumed_.size() > before) throw AssumptionAdded();
     if (!upper) throw CannotRewrite("nothing bounds the size " + size.text());
-    const Interval range = upper->bounds();
-    const bool is_short = upper->weight() > heaviest_plain_formula && range.hi <= longest_short_axis;
     // Never empty, so that a junk index has somewhere to point.
-    return max(is_short ? Expr(range.hi) : *upper, 1);
+    return max(simplified(*upper), 1);
 }
 
 Value* Lowering::within_assumed(Emitter& e, const Expr& symbol, Value* count) {

@@ -48,6 +48,9 @@ enum class Laziness {
     Costly,
 };
 
+/// The most that a length can be, if that is little enough to be used in every run.
+Expr static_if_short(const Expr& length);
+
 class Lowering {
 public:
     Lowering(Model& lowered, const Analysis& known, const Target& wanted, const HiddenSizes& hidden_sizes,
@@ -90,6 +93,7 @@ private:
     Value* trim(Step& step, Value* output) const;
     void commit();
 
+    Expr simplified(const Expr& length) const;
     Expr bound(const Expr& size);
     Value* read(const Symbol& symbol);
     Value* within_assumed(Emitter& e, const Expr& symbol, Value* count);

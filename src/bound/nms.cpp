@@ -1,8 +1,6 @@
 #include "bound/nms.h"
 
 #include <array>
-#include <cfloat>
-#include <cmath>
 
 #include "rewrite/subgraphs.h"
 
@@ -13,8 +11,11 @@ namespace {
 constexpr int64_t largest_overlap_matrix = 1 << 25;
 /// Up to here, picking one box at a time takes fewer steps than a fixed point is likely to.
 constexpr int64_t few_kept = 32;
-/// The key of a box that is no candidate, or no longer one. It is finite, since TopK must still return an index.
-constexpr double gone = -FLT_MAX;
+/// The key of a box that is no candidate, or no longer one; the lowest key of any other; and a value between them.
+/// They are finite, since TopK must still return an index, and far apart, since TensorRT 8 rounds some constants.
+constexpr double gone = -3e38;
+constexpr double lowest_key = -1e38;
+constexpr double between = -2e38;
 
 struct Boxes {
     enum Part : uint8_t { Low0, Low1, High0, High1, Area };
@@ -78,12 +79,12 @@ Value* table_rows(Emitter& e, const NmsProblem& p, Value* indices) {
 NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
     const auto [sorted_keys, order] = e.top_k(keys, p.boxes, 2);
     Value* rows = table_rows(e, p, order);
-    const Boxes sorted = boxes.map([&](Value* x) { return e.gather(e.reshape(x, {-1}), rows); });
+    const Boxes sorted = boxes.map([&](Value* x) { return e.gather(e.reshape_to(x, {p.batches * p.boxes}), rows); });
     Value* place = e.cast(e.positions(p.boxes), DataType::Float);
     Value* beats =
         e.cast(e.both(overlap_matrix(e, sorted, 3, p.iou_threshold), e.is_less(e.unsqueeze(place, {1}), place)),
                DataType::Float);
-    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(gone), sorted_keys), DataType::Float), {2});
+    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), sorted_keys), DataType::Float), {2});
 
     Node& loop = make_loop(e, nullptr, e.scalar(DataType::Bool, 1));
     const Carried keep = add_carried(loop, candidates, DataType::Float);
@@ -108,9 +109,9 @@ NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* k
     Value* ceilings = nullptr;
     if (has_matrix) {
         Value* removes = e.either(overlap_matrix(e, boxes, 2, p.iou_threshold), e.is_equal(e.unsqueeze(own, {1}), own));
-        ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(FLT_MAX)), {p.batches * p.boxes, p.boxes});
+        ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(-gone)), {p.batches * p.boxes, p.boxes});
     }
-    const Boxes table = boxes.map([&](Value* x) { return e.reshape(x, {-1}); });
+    const Boxes table = boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
     const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1}); });
 
     Node& loop = make_loop(e, e.squeeze(e.compute(p.kept), {0}), nullptr);
@@ -129,7 +130,7 @@ NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* k
         return e.transpose(add_scan_output(loop, turn.squeeze(each, {2}), type, 2), {1, 2, 0});
     };
     Value* indices = by_class(index, DataType::Int64);
-    return {indices, e.is_less(e.real(gone), by_class(best, DataType::Float)),
+    return {indices, e.is_less(e.real(between), by_class(best, DataType::Float)),
             p.batches * p.boxes * (has_matrix ? max(p.boxes, p.classes) : p.classes)};
 }
 
@@ -137,12 +138,12 @@ NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* k
 
 NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) {
     const Boxes boxes = corners_of(e, problem);
-    Value* keys = e.op("Max", {problem.scores, e.real(std::nextafter(-FLT_MAX, 0.0F))});
+    Value* keys = e.op("Max", {problem.scores, e.real(lowest_key)});
     if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
 
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
     const bool has_while = target.limit("loop/ignores-condition") == nullptr;
-    if (has_while && problem.kept.bounds().hi > few_kept &&
+    if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
         return by_fixed_point(e, problem, boxes, keys);
     return greedily(e, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);

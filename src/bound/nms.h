@@ -10,7 +10,7 @@ struct NmsProblem {
     Expr batches;
     Expr classes;
     Expr boxes;
-    /// At most `boxes`.
+    /// At most `boxes`, where those are a constant.
     Expr kept;
     /// [batches, boxes, 4].
     Value* coordinates = nullptr;

@@ -68,6 +68,13 @@ Value* Emitter::append(Value* x, Shape shape, size_t axis, const Expr& count, Va
     return concat({x, expand_to(fill, shape)}, static_cast<int64_t>(axis));
 }
 
+Value* Emitter::extend(Value* x, const Shape& shape, size_t axis, const Expr& wanted, Value* fill) {
+    const Expr missing = max(wanted - shape[axis], 0);
+    if (missing.is_constant()) return append(x, shape, axis, missing, fill);
+    return gather(append(x, shape, axis, 1, fill), smaller(positions(max(wanted, shape[axis])), compute(shape[axis])),
+                  axis);
+}
+
 Value* Emitter::positions(const Expr& count) {
     if (!count.is_constant() || count.offset() > longest_stored_positions) return iota(compute(count));
     Ints all(count.offset());

@@ -77,6 +77,9 @@ public:
     Value* expand_to(Value* x, const Shape& shape) { return op("Expand", {x, compute(shape)}); }
     /// Appends `count` entries that hold the scalar `fill` to one axis of a tensor of this shape.
     Value* append(Value* x, Shape shape, size_t axis, const Expr& count, Value* fill);
+    /// Fills an axis up to at least this length. TensorRT 8 misjudges a Concat of dynamic parts that add up to a
+    /// constant.
+    Value* extend(Value* x, const Shape& shape, size_t axis, const Expr& length, Value* fill);
     /// 0, 1, ... up to this length.
     Value* positions(const Expr& length);
     /// Makes a vector broadcast along one axis of a tensor of this rank.

@@ -54,7 +54,7 @@ Runs merge_sort(Emitter& e, Value* x, const Shape& shape, int64_t k, DataType ty
     const int64_t longest = shape[1].bounds().hi;
     auto parts = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>((longest + largest_k - 1) / largest_k)));
     const int64_t length = (longest + parts - 1) / parts;
-    Value* filled = e.append(x, shape, 1, Expr(parts * length) - shape[1], e.extreme(type, false));
+    Value* filled = e.extend(x, shape, 1, parts * length, e.extreme(type, false));
     const auto [keys, within] = e.top_k(e.reshape_to(filled, {shape[0], parts, length}), length, 2);
     Runs runs{keys, e.add(within, e.unsqueeze(e.mul(e.positions(parts), e.integer(length)), {1})), shape[0] * parts,
               length};
@@ -81,8 +81,7 @@ Refusal use_small_constant_k(Node& top_k, const Analysis& facts) {
     const bool wants_largest = top_k.integer("largest", 1) != 0;
     Values results;
     if (most <= largest_k) {
-        Value* filled =
-            e.append(top_k.input(0), *data.shape, axis, max(most - length, 0), e.extreme(data.type, !wants_largest));
+        Value* filled = e.extend(top_k.input(0), *data.shape, axis, most, e.extreme(data.type, !wants_largest));
         const auto [values, indices] = e.top_k(filled, most, axis, wants_largest);
         results = {values, indices};
     } else {

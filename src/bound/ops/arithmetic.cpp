@@ -91,7 +91,7 @@ void top_k(Step& s) {
     const bool wants_largest = s.subject.integer("largest", 1) != 0;
     const Expr k = s.bound(s.shape(s.out(s.out(0) != nullptr ? 0 : 1))[axis]);
     Value* fill = loser(s, s.in(0), !wants_largest);
-    Value* x = s.append(s.masked(s.in(0), {axis}, fill), lengths, axis, max(k - lengths[axis], 0), fill);
+    Value* x = s.extend(s.masked(s.in(0), {axis}, fill), lengths, axis, k, fill);
     const auto [values, indices] = s.top_k(x, k, axis, wants_largest);
     s.set(0, values);
     s.set(1, indices);

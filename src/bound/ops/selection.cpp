@@ -33,7 +33,9 @@ void non_zero(Step& s) {
     const Solid x(s, s.in(0));
     const Expr& size = s.shape(s.out())[1];
     Value* mask = s.both(s.type(s.in(0)) == DataType::Bool ? x.values : s.cast(x.values, DataType::Bool), x.valid);
-    if (x.lengths.size() != 1) mask = s.reshape(mask, {-1});
+    // As floats, since TensorRT 8 reshapes bools only inside a fused region.
+    if (x.lengths.size() != 1)
+        mask = s.is_less(s.real(0), s.reshape_to(s.cast(mask, DataType::Float), {volume(x.lengths)}));
     const Compaction found = compact(s, s.lowering.target, mask, volume(x.lengths), s.bound(size));
     s.define(size, found.count);
     Values coordinates(std::max<size_t>(x.lengths.size(), 1));

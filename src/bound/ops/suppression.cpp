@@ -87,11 +87,13 @@ void non_max_suppression(Step& s) {
     const std::vector<Node*> siblings = siblings_of(s);
     Shape each = s.bounds(s.shape(s.in(1)));
     for (Expr& length : each) length = max(length, 1);
+    each[2] = static_if_short(each[2]);
     const bool is_single = each[0] * each[1] == 1;
     const int64_t most = s.in(2) != nullptr ? s.facts(s.in(2)).range.integers().hi : 0;
     Expr kept = min(each[2], std::max<int64_t>(most, 1));
     // One more than an assumed bound shows whether that is exceeded.
     if (siblings.size() == 1) kept = min(kept, s.bound(s.shape(s.out())[0]) + 1);
+    kept = static_if_short(kept);
     const NmsResult result = solve(s, siblings, each, kept);
 
     // For each sibling, its rows (batch, class, box) and whether they are valid.
@@ -116,7 +118,7 @@ void non_max_suppression(Step& s) {
             own.set(0, found, {rows, 3});
             continue;
         }
-        Value* mask = own.is_less(own.real(0), own.reshape(own.gather(flags, own.integer(i)), {-1}));
+        Value* mask = own.is_less(own.real(0), own.squeeze(own.gather(flags, own.integer(i)), {1}));
         const Compaction packed = compact(own, s.lowering.target, mask, rows, own.bound(size));
         own.define(size, packed.count);
         own.set(0, own.gather(found, packed.positions));

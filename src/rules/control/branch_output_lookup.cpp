@@ -27,6 +27,13 @@ void detect(const Inspection& in, Faults& faults) {
         if (limit == nullptr || !node->is("If") || node->input(0)->constant()) continue;
         for (const Graph* branch : node->subgraphs()) {
             const Values guessed = outputs_as_guessed(*branch);
+            const auto is_read = [](const Value* output) { return !output->uses.empty(); };
+            if (std::ranges::any_of(branch->outputs, is_read)) {
+                faults.push_back({node,
+                                  "a branch goes on computing with one of its outputs, which the target then overlooks",
+                                  limit});
+                break;
+            }
             if (guessed == branch->outputs) continue;
             const auto impostor = std::ranges::find_if(
                 guessed, [&](const Value* value) { return std::ranges::count(branch->outputs, value) == 0; });

@@ -37,7 +37,14 @@ Outcome pass_through_top_k(Workshop& shop, const Fault& fault) {
         return declined();
     Emitter e(victim);
     const Ints last{static_cast<int64_t>(*rank)};
-    victim.set_input(fault.operand, e.squeeze(e.top_k(e.unsqueeze(size, last), 1, *rank).first, last));
+    Value* passed = e.squeeze(e.top_k(e.unsqueeze(size, last), 1, *rank).first, last);
+    // The builder multiplies the largest values of sizes, and overflows on that of an int64. No axis is that long.
+    const bool is_length =
+        is_one_of(victim.op, {"ConstantOfShape", "Expand", "Reshape", "Tile"}) ||
+        (victim.is("Range") && shop.facts[victim.input(0)].scalar() == 0 && shop.facts[victim.input(2)].scalar() == 1);
+    if (is_length && shop.facts[size].type == DataType::Int64 && e.opset() >= 12)
+        passed = e.op("Min", {passed, e.integer(longest_axis)});
+    victim.set_input(fault.operand, passed);
     return {true, "passes the size through a TopK of one entry, behind which the target takes it for data", true};
 }
 
