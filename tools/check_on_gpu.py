@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ import cases  # noqa: E402
 def execute(*command: object) -> str:
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, check=False)
     if done.returncode:
-        raise RuntimeError(f"exit {done.returncode}: {(done.stderr or done.stdout)[-700:]}")
+        reason = (done.stderr or done.stdout).rpartition("NO ENGINE.")[2]
+        raise RuntimeError(f"exit {done.returncode}: {reason[-700:]}")
     return done.stdout
 
 
@@ -59,11 +61,13 @@ def check(case: Any, options: argparse.Namespace, work: Path) -> str:
 
 
 def verdict(case: Any, options: argparse.Namespace) -> str:
+    start = time.monotonic()
     with tempfile.TemporaryDirectory() as work:
         try:
-            return f"{case.name}\t{check(case, options, Path(work))}"
+            result = check(case, options, Path(work))
         except Exception as error:
-            return f"{case.name}\t\t\tFAILS: {' '.join(str(error).split())[:700]}"
+            result = f"\t\tFAILS: {' '.join(str(error).split())[:700]}"
+    return f"{case.name}\t{time.monotonic() - start:.0f}\t{result}"
 
 
 def main() -> int:
@@ -80,7 +84,7 @@ def main() -> int:
         return not case.header or (options.target in case.header["target"] and case.header["expect"] != ["open"])
 
     chosen = list(filter(applies, map(cases.Case.load, options.paths)))
-    print("case\trepairs\tsamples\tverdict")
+    print("case\tseconds\trepairs\tsamples\tverdict")
     failures = 0
     with ThreadPoolExecutor(options.jobs) as pool:
         for future in as_completed(pool.submit(verdict, case, options) for case in chosen):

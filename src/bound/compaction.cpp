@@ -1,9 +1,8 @@
 #include "bound/compaction.h"
 
-#include <bit>
-
 #include "rewrite/decompositions.h"
 #include "rewrite/sorting.h"
+#include "rewrite/subgraphs.h"
 
 namespace trtmend {
 namespace {
@@ -20,12 +19,12 @@ Compaction by_sorting(Emitter& e, Value* mask, const Expr& length, const Expr& k
 Value* by_searching(Emitter& e, Value* counts, const Expr& length, const Expr& kept) {
     Value* slot = e.positions(kept);
     Value* last = e.compute(length - 1);
-    Value* found = e.expand_to(e.integer(0), {kept});
-    for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length.bounds().hi))); step > 0;
-         step /= 2) {
-        Value* tried = e.smaller(e.add(found, e.integer(step - 1)), last);
-        found = e.where(e.is_less(slot, e.gather(counts, tried)), found, e.add(tried, e.integer(1)));
-    }
+    Value* none = e.expand_to(e.integer(0), {kept});
+    Value* found = for_powers_of_two(
+        e, length.bounds().hi, false, none, DataType::Int64, [&](Emitter& turn, Value* so_far, Value* step) {
+            Value* tried = turn.smaller(turn.add(so_far, turn.sub(step, turn.integer(1))), last);
+            return turn.where(turn.is_less(slot, turn.gather(counts, tried)), so_far, turn.add(tried, turn.integer(1)));
+        });
     return e.smaller(found, last);
 }
 
@@ -34,8 +33,7 @@ Value* by_searching(Emitter& e, Value* counts, const Expr& length, const Expr& k
 Compaction compact(Emitter& e, const Target& target, Value* mask, const Expr& length, const Expr& kept) {
     if (length.bounds().hi <= largest_k && proven(less_equal(kept, length))) return by_sorting(e, mask, length, kept);
     Value* ones = e.cast(mask, DataType::Int64);
-    const bool sums_by_doubling =
-        target.limit("cumulative-sum-is-a-loop") != nullptr && length.bounds().hi < longest_axis / 2;
+    const bool sums_by_doubling = target.limit("cumulative-sum-is-a-loop") != nullptr;
     Value* counts =
         sums_by_doubling ? running_sum(e, ones, {length}, 0, DataType::Int64) : e.op("CumSum", {ones, e.integer(0)});
     Value* total = e.gather(counts, e.compute(length - 1));

@@ -2,10 +2,12 @@
 
 #include <map>
 
+#include "rewrite/subgraphs.h"
+
 namespace trtmend {
 namespace {
 
-constexpr int64_t longest_summed_axis = 1 << 24;
+constexpr int64_t most_numbered_rows = 1 << 24;
 constexpr int64_t most_comparisons = 1 << 26;
 
 /// Indices as int64, with the negative ones counted from the front.
@@ -79,7 +81,7 @@ Value* scatter(Emitter& e, const Node& node, const Analysis& facts) {
         takes_rows ? flat_row_indices(e, node, facts) : std::pair(data.size(), flat_element_indices(e, node, facts));
     const Expr rows = volume(data, 0, spanned);
     const Expr updates = volume(indices, 0, indices.size() - (takes_rows ? 1 : 0));
-    if ((rows * updates).bounds().hi > most_comparisons || (rows + updates).bounds().hi > longest_summed_axis)
+    if ((rows * updates).bounds().hi > most_comparisons || (rows + updates).bounds().hi > most_numbered_rows)
         throw CannotRewrite("comparing each of its places with each of its indices would take too much memory");
 
     // The updates follow the rows in one table, so the highest number wins. Floats, since reductions take them exactly.
@@ -138,15 +140,13 @@ Value* compress(Emitter& e, const Node& node, const Analysis& facts) {
 }  // namespace
 
 Value* running_sum(Emitter& e, Value* x, const Shape& shape, size_t axis, DataType type) {
-    const int64_t longest = shape[axis].bounds().hi;
-    if (longest > longest_summed_axis) throw CannotRewrite("no profile limits the length of its axis");
-    Shape lead = shape;
-    for (int64_t step = 1; step < longest; step *= 2) {
-        lead[axis] = step;
-        Value* delayed = e.concat({e.expand_to(e.scalar(type, 0), lead), x}, static_cast<int64_t>(axis));
-        x = e.add(x, e.slice(delayed, axis, 0, shape[axis]));
-    }
-    return x;
+    Value* own = e.positions(shape[axis]);
+    const int64_t farthest = std::min(shape[axis].bounds().hi, longest_axis) - 1;
+    return for_powers_of_two(e, farthest, true, x, type, [&](Emitter& turn, Value* sums, Value* step) {
+        Value* is_first = turn.is_less(own, step);
+        Value* earlier = turn.gather(sums, turn.where(is_first, turn.integer(0), turn.sub(own, step)), axis);
+        return turn.where(turn.along(is_first, axis, shape.size()), sums, turn.add(sums, earlier));
+    });
 }
 
 Decomposition decomposition_of(const Node& node) {

@@ -16,7 +16,7 @@ Decomposition decomposition_of(const Node& node);
 
 Value* decompose_roi_align(Emitter& e, const Node& node, const Analysis& facts);
 
-/// The inclusive sums along an axis, by doubling steps. The length must have a bound.
+/// The inclusive sums along an axis, by doubling steps.
 Value* running_sum(Emitter& e, Value* x, const Shape& shape, size_t axis, DataType type);
 
 }  // namespace trtmend

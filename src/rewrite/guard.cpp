@@ -59,6 +59,17 @@ Value* fail_unless_zero(Emitter& e, Value* x, Value* miss, const std::optional<S
     return e.op("Gather", {reshape.output(), e.scalar(DataType::Int64, 0)});
 }
 
+/// The node at which a repair starts to cut this output to a size that depends on data, if it does. TensorRT 8 cannot
+/// be trusted with more work on such a size.
+Node* first_trim_of(const Value& output, const Analysis& facts) {
+    Node* trim = nullptr;
+    for (Node* node = output.producer; node != nullptr && node->is_new && (node->is("Gather") || node->is("Slice")) &&
+                                       facts[node->output()].shape_origin() == Origin::Data;
+         node = node->input(0)->producer)
+        trim = node;
+    return trim;
+}
+
 }  // namespace
 
 bool add_guard(Model& model, const Assumptions& assumptions) {
@@ -73,11 +84,19 @@ bool add_guard(Model& model, const Assumptions& assumptions) {
     Value& output =
         *std::ranges::min(candidates, {}, [&](const Value* one) { return cost_of_guarding(unconditional[one]); });
 
-    Value* computed = Emitter::intercept(output);
-    Emitter e = Emitter::at_end(model.graph);
-    Value* miss = e.compute(amounts[0]);
-    for (size_t i = 1; i < amounts.size(); ++i) miss = e.add(miss, e.compute(amounts[i]));
-    e.replace(output, fail_unless_zero(e, computed, miss, unconditional[&output].shape));
+    const auto checked = [&](Emitter& e, Value* x, const Facts& facts) {
+        Value* miss = e.compute(amounts[0]);
+        for (size_t i = 1; i < amounts.size(); ++i) miss = e.add(miss, e.compute(amounts[i]));
+        return fail_unless_zero(e, x, miss, facts.shape);
+    };
+    if (Node* trim = first_trim_of(output, unconditional)) {
+        Emitter e(*trim);
+        trim->set_input(0, checked(e, trim->input(0), unconditional[trim->input(0)]));
+    } else {
+        Value* computed = Emitter::intercept(output);
+        Emitter e = Emitter::at_end(model.graph);
+        e.replace(output, checked(e, computed, unconditional[&output]));
+    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "rewrite/emitter.h"
+#include "rewrite/subgraphs.h"
 
 namespace trtmend {
 namespace {
@@ -34,13 +35,13 @@ Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type) {
     Value* second_end = e.add(before_first, e.add(place, e.integer(runs.length + 1)));
 
     Value* most = e.smaller(place, length);
-    Value* taken = e.larger(e.sub(place, length), e.integer(0));
-    for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(runs.length))); step > 0; step /= 2) {
-        Value* tried = e.smaller(e.add(taken, e.integer(step)), most);
-        Value* is_too_many =
-            e.is_less(e.gather(keys, e.add(before_first, tried)), e.gather(keys, e.sub(second_end, tried)));
-        taken = e.where(is_too_many, taken, tried);
-    }
+    Value* fewest = e.expand_to(e.larger(e.sub(place, length), e.integer(0)), {pairs, kept});
+    Value* taken = for_powers_of_two(
+        e, runs.length, false, fewest, DataType::Int64, [&](Emitter& turn, Value* so_far, Value* step) {
+            Value* tried = turn.smaller(turn.add(so_far, step), most);
+            Value* last_taken = turn.gather(keys, turn.add(before_first, tried));
+            return turn.where(turn.is_less(last_taken, turn.gather(keys, turn.sub(second_end, tried))), so_far, tried);
+        });
     Value* in_first = e.add(before_first, e.add(taken, e.integer(1)));
     Value* in_second = e.sub(second_end, taken);
     Value* second_is_better =

@@ -1,6 +1,7 @@
 #include "rewrite/subgraphs.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 
 #include "ir/walk.h"
@@ -153,6 +154,20 @@ Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType ty
 
 void set_graph_output(Graph& graph, size_t index, Value* value, DataType type) {
     graph.outputs[index] = own_copy(graph, value, type);
+}
+
+Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* first, DataType type,
+                         const std::function<Value*(Emitter&, Value*, Value*)>& update) {
+    if (largest < 1) return first;
+    const auto highest = std::bit_floor(static_cast<uint64_t>(largest));
+    Value* first_power = e.integer(is_rising ? 1 : static_cast<int64_t>(highest));
+    Node& loop = make_loop(e, e.integer(std::countr_zero(highest) + 1), nullptr);
+    const Carried value = add_carried(loop, first, type);
+    const Carried power = add_carried(loop, first_power, DataType::Int64);
+    Emitter turn = Emitter::at_end(loop.subgraph("body"));
+    set_next(value, update(turn, value.inside, power.inside));
+    set_next(power, turn.op(is_rising ? "Mul" : "Div", {power.inside, turn.integer(2)}));
+    return value.result;
 }
 
 void remove_dead_code(Model& model) {

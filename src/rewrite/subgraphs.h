@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 
 #include "ir/graph.h"
 
@@ -29,6 +29,11 @@ Value* add_scan_output(Node& loop, Value* each, DataType type, size_t rank);
 Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType type);
 /// Makes a subgraph return another value, whose shape may differ.
 void set_graph_output(Graph& graph, size_t index, Value* value, DataType type);
+
+/// Updates `first` once for each power of two up to `largest`, from the lowest or the highest. `update` gets the value
+/// and the power, an int64 scalar. As a Loop, since TensorRT 8 takes minutes to compile such a chain written out.
+Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* first, DataType type,
+                         const std::function<Value*(Emitter&, Value*, Value*)>& update);
 
 /// Removes what no output depends on: nodes, outputs of Loops and Ifs, and carried values that only feed themselves.
 void remove_dead_code(Model& model);

@@ -4,6 +4,7 @@
 
 #include "bound/lowering.h"
 #include "bound/prepare.h"
+#include "rewrite/batching.h"
 
 namespace trtmend {
 namespace {
@@ -43,8 +44,11 @@ Outcome lower_to_bounds(Workshop& shop, const Faults& faults) {
     const HiddenSizes hidden(shop.model, shop.facts, shop.target, std::move(seeds));
     if (prepare_lowering(shop.model, shop.facts, hidden, shop.bounds))
         return {true, "restates the sizes around it, which turn out not to depend on data", true};
-    return reshaped_unless(Lowering(shop.model, shop.facts, shop.target, hidden, shop.bounds).run(),
-                           "pads the axis to a bound, and keeps count of its valid entries");
+    if (const Refusal refusal = Lowering(shop.model, shop.facts, shop.target, hidden, shop.bounds).run())
+        return declined(*refusal);
+    tidy(shop.model);
+    batch_repeated_work(shop.model, Analysis(shop.model, shop.facts.assumptions()));
+    return {true, "pads the axis to a bound, and keeps count of its valid entries", true};
 }
 
 Outcome reshaped_unless(const Refusal& refusal, std::string what, std::vector<size_t> homes) {
