@@ -70,12 +70,16 @@ def load_model(path):
     return onnx.parser.parse_model(path.read_text()) if path.suffix == ".onnxtxt" else onnx.load(path)
 
 
+def converted(sample, path):
+    """A repair may have changed the types of the inputs."""
+    inputs = load_model(path).graph.input
+    kinds = {value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type) for value in inputs}
+    return {name: array.astype(kinds[name]) for name, array in sample.items()}
+
+
 def run_model(path, sample):
-    """Converts the inputs, whose types a repair may have changed."""
     model = load_model(path)
-    kinds = {v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in model.graph.input}
-    session = ort.InferenceSession(model.SerializeToString())
-    outputs = session.run(None, {name: array.astype(kinds[name]) for name, array in sample.items()})
+    outputs = ort.InferenceSession(model.SerializeToString()).run(None, converted(sample, path))
     return dict(zip((value.name for value in model.graph.output), outputs, strict=True))
 
 

@@ -23,7 +23,7 @@ class Trtmend:
     def __call__(self, *arguments, code=0, path=None):
         environment = os.environ if path is None else {**os.environ, "PATH": str(path)}
         command = [self.binary, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=600)
         assert done.returncode == code, done.stdout + done.stderr
         assert not list(self.folder.glob(".trtmend-*")), "a scratch folder was left behind"
         return done

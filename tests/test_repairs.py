@@ -30,6 +30,20 @@ def test_tensorrt_rtx_builds(trtmend, case):
     assert not [found for found in report["findings"] if found["severity"] == "error" and found["status"] == "open"]
 
 
+def test_a_whole_detector_builds_and_finds_the_same(trtmend):
+    """scripts/test exports it."""
+    case = Case.load(HERE.parent / ".toolchain/ssdlite")
+    report = trtmend.build(
+        case.path, "-o", "fixed.onnx", "--saveEngine=out.engine", "--verify-seconds=5", *case.flags()
+    )
+    assert (trtmend.folder / "out.engine").stat().st_size > 0
+    assert all(bound["proven"] for bound in report["bounds"])
+    for sample in case.samples():
+        expected = run_model(case.path, sample)
+        assert len(expected["scores"]) > 0
+        assert_same(run_model(trtmend.folder / "fixed.onnx", sample), expected)
+
+
 @pytest.mark.parametrize("name", ["if-shape-mismatch/batch_of_one", "computed-constant/k_within_profile"])
 def test_a_repair_that_relies_on_the_profile_fails_loudly_outside_it(trtmend, name):
     case = Case.load(HERE / f"rules/{name}.onnxtxt")

@@ -102,7 +102,8 @@ void Analysis::seed_inputs(const Model& model) {
         }
         const bool is_static =
             std::ranges::all_of(declared, [](const DeclaredDim& dim) { return dim.size.has_value(); });
-        if (is_static && shape.size() <= 1 && volume(shape).offset() <= most_elements)
+        // A float input is never a shape tensor.
+        if (is_static && shape.size() <= 1 && volume(shape).offset() <= most_elements && !is_float(facts.type))
             facts.origin = Origin::InputValues;
         if (has_values) {
             auto& elements = facts.elements.emplace();

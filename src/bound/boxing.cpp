@@ -6,8 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "analysis/bounder.h"
-#include "bound/contract.h"
+#include "bound/box.h"
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
 #include "rewrite/loops.h"
@@ -16,138 +15,12 @@
 namespace trtmend {
 namespace {
 
-/// What TensorRT cannot know before it enters this graph.
-SymbolTest varies_within(const Graph& graph) {
-    return [&graph](const Symbol& symbol) { return symbol.origin == Origin::Data || defined_in(graph)(symbol); };
-}
-
-/// Gives an axis this length. A Gather has it by construction, where a Pad's length would have to be proven.
-Value* box(Emitter& e, Value* x, size_t rank, size_t axis, const Expr& length) {
-    Ints pads(2 * rank);
-    pads[rank + axis] = 1;
-    return e.gather(e.op("Pad", {x, e.ints(pads)}), e.smaller(e.positions(length), e.length(x, axis)), axis);
-}
-
-Value* unbox(Emitter& e, Value* x, size_t axis, Value* count) {
-    return e.take_first(x, axis, e.larger(count, e.ints({0})));
-}
-
 /// Puts nodes between a Loop or an If and one of its outputs.
 void rewrite_output(Value& output, const std::function<Value*(Emitter&, Value*)>& rewrite) {
     Node& maker = *output.producer;
     Value* inner = Emitter::detach_output(maker, output.output_index());
     Emitter e = Emitter::after(maker);
     e.replace(output, rewrite(e, inner));
-}
-
-/// A bound that is proven, or else chosen by the user or by default.
-struct Limit {
-    Expr length;
-    bool is_proven = true;
-
-    Limit(const std::optional<Expr>& proven_length, const Value& named, BoundLedger& ledger) {
-        const auto choice = ledger.choice_for(named);
-        is_proven = proven_length && (!choice || proven(less_equal(*proven_length, *choice)));
-        length = is_proven ? max(proven_length.value_or(1), 1) : Expr(choice.value_or(default_bound));
-        if (!proven_length && !ledger.may_assume) throw CannotRewrite("");
-        if (!is_proven && !can_raise_overflow(*named.graph))
-            throw CannotRewrite("an assumed bound cannot be watched inside a Scan");
-    }
-
-    /// Where it is proven, the lowering reports it when it pads the result.
-    void watch(Emitter& e, Value* count, const Value& named, BoundLedger& ledger) const {
-        if (is_proven) return;
-        raise_overflow(e.is_less(e.compute(length), count));
-        ledger.made.push_back({named.name, length.text(), false});
-    }
-};
-
-std::optional<Expr> most_trips(const Node& loop, const Analysis& facts) {
-    const auto limit = facts[loop.input(0)].scalar();
-    if (!limit || limit->constant() >= longest_axis) return std::nullopt;
-    return Bounder(varies_within(loop.subgraph("body"))).upper(max(*limit, 0));
-}
-
-/// A carried value that each iteration appends to, and does not read.
-struct Appended {
-    size_t index;
-    size_t axis;
-    Values parts;
-    Expr length;
-
-    static std::optional<Appended> of(const Node& loop, size_t index, const Analysis& facts) {
-        const Graph& body = loop.subgraph("body");
-        const auto& first = facts[loop.input(index + 2)].shape;
-        if (!first || loop.output(index) == nullptr) return std::nullopt;
-        std::optional<Appended> found;
-        for (const Value* so_far = body.outputs[index + 1]; so_far != body.inputs[index + 2];
-             so_far = so_far->producer->input(0)) {
-            const Node* maker = so_far->producer;
-            if (maker == nullptr || maker->graph != &body || maker->input(0) == nullptr) return std::nullopt;
-            if (so_far->uses.size() + std::ranges::count(body.outputs, so_far) != 1) return std::nullopt;
-            if (maker->is("Identity")) continue;
-            if (!maker->is("Concat") || first->empty()) return std::nullopt;
-            const size_t axis = axis_of(*maker, 0, first->size());
-            if (found.value_or(Appended{index, axis}).axis != axis) return std::nullopt;
-            if (!found) found = {index, axis};
-            found->parts.insert(found->parts.begin(), maker->inputs().begin() + 1, maker->inputs().end());
-        }
-        if (!found || found->parts.empty() || body.inputs[index + 2]->uses.size() != 1) return std::nullopt;
-        for (const Value* part : found->parts) {
-            if (facts[part].rank() != first->size()) return std::nullopt;
-            Shape shape = known_shape(facts, part);
-            found->length = found->length + std::exchange(shape[found->axis], (*first)[found->axis]);
-            if (!std::ranges::equal(shape, *first, [](const Expr& a, const Expr& b) { return !refuted(equal(a, b)); }))
-                return std::nullopt;
-        }
-        return found;
-    }
-};
-
-/// The parts of one iteration, with the other axes stated as those of the first value, which Concat requires them to
-/// be.
-Value* joined_parts(Emitter& e, const Appended& appended, const Shape& first, const Analysis& facts) {
-    Values parts = appended.parts;
-    for (Value*& part : parts) {
-        const Shape own = known_shape(facts, part);
-        for (size_t axis = 0; axis < first.size(); ++axis) {
-            if (axis != appended.axis && own[axis] != first[axis])
-                part = e.gather(part, e.positions(first[axis]), axis);
-        }
-    }
-    return e.concat(parts, static_cast<int64_t>(appended.axis));
-}
-
-void collect_as_scan_output(Node& loop, const Appended& appended, const Limit& limit, const Analysis& facts,
-                            std::map<Expr, Value*>& valid_rows, BoundLedger& ledger) {
-    Graph& body = loop.subgraph("body");
-    const size_t axis = appended.axis;
-    Value* start = loop.input(appended.index + 2);
-    Value& output = *loop.output(appended.index);
-    const Shape& first = known_shape(facts, start);
-    const DataType type = facts[start].type;
-    const bool is_ragged = !is_visible_outside(appended.length, body);
-
-    Emitter inside = Emitter::at_end(body);
-    Value* part = joined_parts(inside, appended, first, facts);
-    Value* stacked = add_scan_output(loop, is_ragged ? box(inside, part, first.size(), axis, limit.length) : part, type,
-                                     first.size());
-    Value*& rows = valid_rows[appended.length];
-    if (is_ragged && rows == nullptr) {
-        limit.watch(inside, inside.compute(appended.length), output, ledger);
-        Value* lengths = add_scan_output(loop, inside.compute(appended.length), DataType::Int64, 1);
-        Emitter e = Emitter::after(loop);
-        Value* is_valid = e.is_less(e.positions(limit.length), e.reshape(lengths, {-1, 1}));
-        rows = e.squeeze(e.op("NonZero", {e.reshape(e.cast(is_valid, DataType::Float), {-1})}), {0});
-    }
-    Emitter::detach_output(loop, output.output_index());
-    Emitter e = Emitter::after(is_ragged ? *rows->producer : loop);
-    Values sizes;
-    for (const Expr& size : first) sizes.push_back(e.compute(size));
-    sizes[axis] = e.mul(e.length(stacked, 0), e.compute(is_ragged ? limit.length : appended.length));
-    Value* all = e.op("Reshape", {e.move_axis(stacked, first.size() + 1, 0, axis), e.concat(sizes)});
-    if (is_ragged) all = e.gather(all, rows, axis);
-    e.replace(output, first[axis] == 0 ? all : e.concat({start, all}, static_cast<int64_t>(axis)));
 }
 
 /// The most that an axis of a carried value can reach, and its last length if that is known.
@@ -190,22 +63,6 @@ void skip_body_unless(Node& loop, const std::function<Value*(Emitter&)>& is_acti
 
 }  // namespace
 
-Refusal append_by_scan_outputs(Node& loop, const Analysis& facts, BoundLedger& ledger) {
-    const Graph& body = loop.subgraph("body");
-    std::vector<std::pair<Appended, Limit>> all;
-    for (size_t i = 0; i < carried_count(loop); ++i) {
-        const auto appended = Appended::of(loop, i, facts);
-        if (!appended) continue;
-        const bool is_ragged = !is_visible_outside(appended->length, body);
-        all.emplace_back(*appended, Limit(is_ragged ? Bounder(varies_within(body)).upper(appended->length) : Expr(1),
-                                          *loop.output(i), ledger));
-    }
-    if (all.empty()) return "";
-    std::map<Expr, Value*> valid_rows;
-    for (const auto& [appended, limit] : all) collect_as_scan_output(loop, appended, limit, facts, valid_rows, ledger);
-    return std::nullopt;
-}
-
 Refusal box_carried_value(Node& loop, size_t index, const Analysis& facts, BoundLedger& ledger) {
     Graph& body = loop.subgraph("body");
     Value& inside = *body.inputs[index + 2];
@@ -220,12 +77,12 @@ Refusal box_carried_value(Node& loop, size_t index, const Analysis& facts, Bound
     if (axis >= own.size() || loop.output(index) == nullptr) return "";
     Value& output = *loop.output(index);
     const auto [most, last] = growth_of(loop, first[axis], own[axis], next[axis], facts);
-    const Limit limit(most, output, ledger);
+    const Capacity capacity(most, output, ledger);
 
     Emitter before(loop);
     const Carried count = add_carried(loop, before.length(loop.input(index + 2), axis), DataType::Int64);
-    limit.watch(before, loop.inputs().back(), output, ledger);
-    loop.set_input(index + 2, box(before, loop.input(index + 2), own.size(), axis, limit.length));
+    capacity.watch(before, loop.inputs().back(), output, ledger);
+    loop.set_input(index + 2, box(before, loop.input(index + 2), own.size(), axis, capacity.length));
 
     const std::vector<Use> uses = inside.uses;
     Emitter start = Emitter::at_start(body);
@@ -236,8 +93,8 @@ Refusal box_carried_value(Node& loop, size_t index, const Analysis& facts, Bound
 
     Emitter end = Emitter::at_end(body);
     Value* length = end.length(body.outputs[index + 1], axis);
-    limit.watch(end, length, output, ledger);
-    set_graph_output(body, index + 1, box(end, body.outputs[index + 1], own.size(), axis, limit.length), type);
+    capacity.watch(end, length, output, ledger);
+    set_graph_output(body, index + 1, box(end, body.outputs[index + 1], own.size(), axis, capacity.length), type);
     set_next(count, length);
     rewrite_output(output, [&](Emitter& e, Value* boxed) {
         return last ? e.slice(boxed, axis, 0, *last) : unbox(e, boxed, axis, count.result);
@@ -261,7 +118,7 @@ Refusal run_to_bound(Node& loop, const Analysis& facts, BoundLedger& ledger) {
         if (loop.output(i) != nullptr) stacked.push_back(loop.output(i));
     }
     const Value& named = stacked.empty() ? *loop.output() : *stacked[0];
-    const Limit limit(most_trips(loop, facts), named, ledger);
+    const Capacity capacity(most_trips(loop, facts), named, ledger);
 
     // `trips` is how many iterations count. Where the body's condition fails, it drops to the number so far.
     Emitter e(loop);
@@ -281,25 +138,25 @@ Refusal run_to_bound(Node& loop, const Analysis& facts, BoundLedger& ledger) {
     }
     skip_body_unless(
         loop, [&](Emitter& turn) { return turn.is_less(turn.to_scalar(body.inputs[0]), trips_inside); }, results);
-    loop.set_input(
-        0, limit.length.is_constant() ? e.integer(limit.length.offset()) : e.squeeze(e.compute(limit.length), {0}));
+    loop.set_input(0, capacity.length.is_constant() ? e.integer(capacity.length.offset())
+                                                    : e.squeeze(e.compute(capacity.length), {0}));
     loop.set_input(1, e.scalar(DataType::Bool, 1));
 
     Emitter after = Emitter::after(loop);
     Value* count = after.reshape(trips, {1});
     for (Value* output : stacked)
         after.replace(*output, unbox(after, Emitter::detach_output(loop, output->output_index()), 0, count));
-    limit.watch(after, count, named, ledger);
+    capacity.watch(after, count, named, ledger);
     return std::nullopt;
 }
 
-Refusal box_branch_outputs(Node& if_node, const Analysis& facts) {
+Refusal box_branch_outputs(Node& if_node, const Analysis& facts, BoundLedger& ledger) {
     Graph& if_true = if_node.branch(true);
     Graph& if_false = if_node.branch(false);
     struct Plan {
         size_t output;
         size_t axis;
-        Expr length;
+        Capacity capacity;
     };
     std::vector<Plan> plans;
     for (size_t i = 0; i < if_node.outputs().size(); ++i) {
@@ -310,8 +167,8 @@ Refusal box_branch_outputs(Node& if_node, const Analysis& facts) {
             if (a[axis] == b[axis]) continue;
             const auto upper_a = Bounder(varies_within(if_true)).upper(a[axis]);
             const auto upper_b = Bounder(varies_within(if_false)).upper(b[axis]);
-            if (!upper_a || !upper_b) return fmt::format("nothing bounds the size of '{}'", if_node.output(i)->name);
-            plans.push_back({i, axis, max(max(*upper_a, *upper_b), 1)});
+            const auto upper = upper_a && upper_b ? std::optional(max(*upper_a, *upper_b)) : std::nullopt;
+            plans.push_back({i, axis, Capacity(upper, *if_node.output(i), ledger)});
         }
     }
     if (plans.empty()) return "";
@@ -321,7 +178,8 @@ Refusal box_branch_outputs(Node& if_node, const Analysis& facts) {
     std::map<std::pair<Expr, Expr>, Value*> counts;
     Values boxed = outputs;
     Emitter after = Emitter::after(if_node);
-    for (const auto& [i, axis, length] : plans) {
+    for (const auto& [i, axis, capacity] : plans) {
+        const Expr& length = capacity.length;
         const Facts& a = facts[old_outputs[1][i]];
         const Facts& b = facts[old_outputs[0][i]];
         Emitter in_true = Emitter::at_end(if_true);
@@ -334,6 +192,7 @@ Refusal box_branch_outputs(Node& if_node, const Analysis& facts) {
         set_graph_output(if_false, i, box(in_false, if_false.outputs[i], a.shape.value().size(), axis, length), a.type);
         if (boxed[i] == outputs[i]) boxed[i] = Emitter::detach_output(if_node, i);
         boxed[i] = unbox(after, boxed[i], axis, count);
+        capacity.watch(after, count, *outputs[i], ledger);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
         if (boxed[i] != outputs[i]) after.replace(*outputs[i], boxed[i]);

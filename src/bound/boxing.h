@@ -21,6 +21,6 @@ Refusal box_carried_value(Node& loop, size_t index, const Analysis& facts, Bound
 Refusal run_to_bound(Node& loop, const Analysis& facts, BoundLedger& ledger);
 
 /// Boxes the outputs whose sizes differ between the branches.
-Refusal box_branch_outputs(Node& if_node, const Analysis& facts);
+Refusal box_branch_outputs(Node& if_node, const Analysis& facts, BoundLedger& ledger);
 
 }  // namespace trtmend

@@ -12,7 +12,7 @@ constexpr int64_t largest_overlap_matrix = 1 << 25;
 /// Up to here, picking one box at a time takes fewer steps than a fixed point is likely to.
 constexpr int64_t few_kept = 32;
 /// The key of a box that is no candidate, or no longer one; the lowest key of any other; and a value between them.
-/// They are finite, since TopK must still return an index, and far apart, since TensorRT 8 rounds some constants.
+/// They are finite, since TopK must still return an index.
 constexpr double gone = -3e38;
 constexpr double lowest_key = -1e38;
 constexpr double between = -2e38;
@@ -104,7 +104,8 @@ NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Va
 
 /// Takes the best box of every class at once, as often as boxes are kept. The overlaps come from one matrix that all
 /// classes share or, where that would be too large, are computed for the taken boxes alone.
-NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys, bool has_matrix) {
+NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const Boxes& boxes, Value* keys,
+                   bool has_matrix) {
     Value* own = e.positions(p.boxes);
     Value* ceilings = nullptr;
     if (has_matrix) {
@@ -114,7 +115,10 @@ NmsResult greedily(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* k
     const Boxes table = boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
     const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1}); });
 
-    Node& loop = make_loop(e, e.squeeze(e.compute(p.kept), {0}), nullptr);
+    // A condition keeps TensorRT from unrolling the Loop.
+    const bool must_stay_rolled = target.limit("loop/unrolls-wrongly") != nullptr && p.kept.bounds().hi <= few_kept;
+    Node& loop =
+        make_loop(e, e.squeeze(e.compute(p.kept), {0}), must_stay_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
     const Carried left = add_carried(loop, keys, DataType::Float);
     Emitter turn = Emitter::at_end(loop.subgraph("body"));
     const auto [best, index] = turn.top_k(left.inside, 1, 2);
@@ -146,7 +150,7 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
         return by_fixed_point(e, problem, boxes, keys);
-    return greedily(e, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
+    return greedily(e, target, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
 }
 
 }  // namespace trtmend

@@ -107,7 +107,7 @@ bool limit_suppressions(const Model& model, const Analysis& facts, const HiddenS
 /// One at a time, since each changes the shapes inside and around it.
 bool box_a_subgraph(const Model& model, const Analysis& facts, const HiddenSizes& hidden, BoundLedger& ledger) {
     for (Node* node : all_nodes(model.graph)) {
-        if (node->is("If") && hidden.affects(*node) && !box_branch_outputs(*node, facts)) return true;
+        if (node->is("If") && hidden.affects(*node) && !box_branch_outputs(*node, facts, ledger)) return true;
         if (!node->is("Loop")) continue;
         const size_t carried = carried_count(*node);
         for (size_t i = 0; i < node->outputs().size(); ++i) {

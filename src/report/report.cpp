@@ -40,7 +40,7 @@ std::string rule_reference() {
     }
     for (const Rule& rule : all_rules()) {
         page += fmt::format("\n## {} {}\n\n{}.\n\n{}\n\n", rule.code, rule.name, rule.title, rule.problem);
-        if (!rule.strategies.empty()) page += fmt::format("**Repair.** {}\n\n", rule.repair);
+        if (!rule.repair.empty()) page += fmt::format("**Repair.** {}\n\n", rule.repair);
         page += fmt::format("**{}.** {}\n", rule.strategies.empty() ? "What to do" : "Otherwise", rule.advice);
     }
     return page;

@@ -179,17 +179,29 @@ std::optional<PinnedBranch> PinnedBranch::of(const Node& if_node, const Analysis
     const Expr& tested = test->operands[0];
     const bool pins_when_true = test->kind == Atom::Kind::IsZero || tested.bounds().hi == 0;
     if (!pins_when_true && tested.bounds().lo != -1) return std::nullopt;
-    if (tested.terms().size() != 1) return std::nullopt;
-    const Term& term = tested.terms()[0];
-    const int64_t multiple = (pins_when_true ? 0 : -1) - tested.offset();
-    if (term.factors.size() != 1 || multiple % term.coefficient != 0) return std::nullopt;
-    return PinnedBranch{pins_when_true != is_negated, *term.factors[0], multiple / term.coefficient};
+    const int64_t sum = (pins_when_true ? 0 : -1) - tested.offset();
+    PinnedBranch pinned{pins_when_true != is_negated};
+    for (const Term& term : tested.terms()) {
+        // Terms of one sign add up to zero only if each is zero.
+        const bool is_pinned =
+            tested.terms().size() == 1 || (sum == 0 && term.factors[0]->bounds.lo >= 0 &&
+                                           (term.coefficient > 0) == (tested.terms()[0].coefficient > 0));
+        if (!is_pinned || term.factors.size() != 1 || sum % term.coefficient != 0) return std::nullopt;
+        pinned.values[*term.factors[0]] = sum / term.coefficient;
+    }
+    return pinned;
 }
 
 Shape PinnedBranch::apply(Shape exprs) const {
-    for (Expr& expr : exprs)
-        expr = expr.substitute(
-            [this](const Atom& other) { return other == atom ? std::optional<Expr>(value) : std::nullopt; });
+    const auto value_of = [this](const Atom& atom) -> std::optional<Expr> {
+        for (const auto& [pinned, value] : values) {
+            // A long formula gets a new symbol wherever it turns up.
+            if (atom == pinned || (atom.symbol.definition && atom.symbol.definition == pinned.symbol.definition))
+                return value;
+        }
+        return std::nullopt;
+    };
+    for (Expr& expr : exprs) expr = expr.substitute(value_of);
     return exprs;
 }
 

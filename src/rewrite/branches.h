@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -10,11 +11,10 @@
 
 namespace trtmend {
 
-/// One side of a condition that fixes a size, as `N == 1` does.
+/// One side of a condition that fixes sizes, as `N == 1` and `N + M == 0` do.
 struct PinnedBranch {
     bool condition = true;
-    Atom atom;
-    int64_t value = 0;
+    std::map<Atom, int64_t> values;
 
     static std::optional<PinnedBranch> of(const Node& if_node, const Analysis& facts);
     Shape apply(Shape exprs) const;

@@ -13,7 +13,7 @@ void detect(const Inspection& in, Faults& faults) {
 }
 
 Outcome pad_branches(Workshop& shop, const Fault& fault) {
-    return reshaped_unless(box_branch_outputs(*fault.node, shop.facts),
+    return reshaped_unless(box_branch_outputs(*fault.node, shop.facts, shop.bounds),
                            "pads the results of both branches to one shape, and cuts them to length after the If",
                            {fault.node->branch(true).home, fault.node->branch(false).home});
 }

@@ -6,11 +6,6 @@
 namespace trtmend {
 namespace {
 
-bool is_in_a_loop(const Node& node) {
-    const Node* owner = node.graph->owner;
-    return owner != nullptr && (owner->is("Loop") || is_in_a_loop(*owner));
-}
-
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         for (size_t i = 1; i < node->inputs().size() && node->domain.empty(); ++i) {
@@ -19,8 +14,8 @@ void detect(const Inspection& in, Faults& faults) {
             const Limit* limit = in.limit("constant-input", node->op, i);
             if (limit == nullptr && in.unconditional[input].origin != Origin::Constant)
                 limit = in.limit("static-input", node->op, i);
-            if (limit == nullptr && in.unconditional[input].origin != Origin::Constant && is_in_a_loop(*node))
-                limit = in.limit("static-input-in-loop", node->op, i);
+            if (limit == nullptr && in.unconditional[input].origin != Origin::Constant && node->graph->owner != nullptr)
+                limit = in.limit("static-input-in-subgraph", node->op, i);
             if (limit == nullptr) continue;
             Fault fault{
                 .node = node,

@@ -1,3 +1,4 @@
+#include "rewrite/emitter.h"
 #include "rewrite/opset.h"
 #include "rules/rule_list.h"
 
@@ -21,6 +22,18 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+Outcome move_axis_last(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    const size_t rank = shop.facts[node.input(0)].rank().value_or(0);
+    if (!is_one_of(node.op, {"Softmax", "LogSoftmax"}) || rank < 2) return declined();
+    const size_t axis = axis_of(node, -1, rank);
+    if (axis + 1 == rank) return declined();
+    Emitter e(node);
+    Value* result = e.op(node.op, {e.move_axis(node.input(0), rank, axis, rank - 1)}, {{"axis", int64_t{-1}}});
+    replace_node(node, {e.move_axis(result, rank, rank - 1, axis)});
+    return {true, "moves its axis to the end, where all opsets agree", true};
+}
+
 Outcome use_older_opset(Workshop& shop, const Fault& /*fault*/) {
     const int opset = shop.target.limit("newest-opset/11") != nullptr ? 11 : 17;
     if (const Refusal refusal = lower_opset(shop.model, opset, shop.facts)) return declined(*refusal);
@@ -38,10 +51,12 @@ Rule newer_opset_rule() {
             "TensorRT does not check a model's opset. From opset 18 a reduction takes its axes as an input; TensorRT 8 "
             "looks for the attribute, finds none, and silently reduces over all axes. TensorRT 7 does the like from "
             "opset 13.",
-        .repair = "The model is rewritten in opset 17, or 11 for TensorRT 7, if every node has an exact form there.",
+        .repair =
+            "A Softmax over an inner axis is transposed. For the rest, the model is rewritten in opset 17, or 11 for "
+            "TensorRT 7, if every node has an exact form there.",
         .advice = "Export the model with opset 17, or 11 for TensorRT 7.",
         .detect = detect,
-        .strategies = {use_older_opset},
+        .strategies = {move_axis_last, use_older_opset},
     };
 }
 

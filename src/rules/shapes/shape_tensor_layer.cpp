@@ -28,7 +28,8 @@ void detect(const Inspection& in, Faults& faults) {
         const Node* producer = flow.value->producer;
         if (!dims || element_count(*dims) > largest_shape_tensor || producer == nullptr) return false;
         const Limit* limit = limit_on(in, *producer, *flow.value);
-        if (limit == nullptr) return true;
+        // Where a TopK may feed a size, it too runs on the GPU.
+        if (limit == nullptr) return !producer->is("TopK");
         faults.push_back(flow.fault(
             fmt::format("it computes a size of {}, which the target does not let a {} do", describe(flow.victim()),
                         in.limit("shape-layer", producer->op) != nullptr ? producer->op : "float tensor"),
