@@ -15,20 +15,22 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werr
 
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
-find_package(onnxruntime CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+find_path(ONNXRUNTIME_HEADERS core/session/onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime REQUIRED)
 
 include(cmake/generate.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(trtmend_library STATIC ${library_sources})
 target_include_directories(trtmend_library PUBLIC src ${generated_dir})
+target_include_directories(trtmend_library SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_link_libraries(trtmend_library
   PUBLIC fmt::fmt
-  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf onnxruntime::onnxruntime nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
+  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ONNXRUNTIME_LIBRARY} nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(trtmend ${cli_sources})

@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 toolchain=$root/.toolchain
 rtx_version=1.7.1.116
+onnxruntime_version=1.32.0
 
 say() { echo "trtmend: $*" >&2; }
 missing() { say "$*"; exit 3; }
@@ -28,11 +29,25 @@ python_environment() { # FOLDER PIP_ARGUMENT...
     "$toolchain/env/bin/python" -m venv "$1" && "$1/bin/python" -m pip install --quiet "${@:2}" >&2 </dev/null
 }
 
+# conda-forge's ONNX Runtime is too old to run the newest operators. Its headers also fit the library in Microsoft's wheel.
+update_onnxruntime() {
+    local lib=$toolchain/env/lib wheel=$toolchain/env/onnxruntime-$onnxruntime_version
+    local library=$wheel/onnxruntime/capi/libonnxruntime.so.$onnxruntime_version
+    [ "$lib/libonnxruntime.so" -ef "$library" ] && return
+    "$toolchain/env/bin/python" -m pip install --quiet --no-deps --upgrade --root-user-action=ignore --target "$wheel" \
+        "onnxruntime==$onnxruntime_version" >&2 </dev/null ||
+        missing "could not install ONNX Runtime $onnxruntime_version from PyPI; check the network, then run this again"
+    rm -f "$lib"/libonnxruntime.so* "$root/build/CMakeCache.txt" "$root/build/build.ninja"
+    ln -sr "$library" "$lib/libonnxruntime.so.1"
+    ln -sr "$library" "$lib/libonnxruntime.so"
+}
+
 build() ( # CMAKE_TARGET...
     mkdir -p "$toolchain" "$root/build"
     if type -P flock >/dev/null; then exec 9>"$toolchain/lock" && flock 9; fi
     is_current "$toolchain/env" "$root/conda-packages.txt" || rm -rf "$root/build/CMakeCache.txt" "$root/build/build.ninja"
     conda_environment "$toolchain/env" "$root/conda-packages.txt"
+    update_onnxruntime
 
     # Only inside this subshell: trtmend itself must find the user's Python, not ours.
     export PATH=$toolchain/env/bin:$PATH CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK=content CCACHE_NOHASHDIR=1

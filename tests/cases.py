@@ -11,6 +11,7 @@ import onnxruntime as ort
 
 ENDS = ("min", "opt", "max")
 ort.set_default_logger_severity(4)
+ort.disable_telemetry_events()
 
 
 @dataclass

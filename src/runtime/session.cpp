@@ -18,7 +18,13 @@ constexpr uint32_t failure_field = 2;
 constexpr uint32_t load_only_field = 3;
 
 Ort::Env& environment() {
-    static Ort::Env env(ORT_LOGGING_LEVEL_FATAL, "trtmend");
+    static Ort::Env env = [] {
+        // Microsoft's builds would report on each model.
+        set_environment_variable("ORT_DISABLE_TELEMETRY", "1");
+        Ort::Env made(ORT_LOGGING_LEVEL_FATAL, "trtmend");
+        made.DisableTelemetryEvents();
+        return made;
+    }();
     return env;
 }
 

@@ -134,6 +134,10 @@ std::string ExitStatus::text() const {
     return fmt::format("exited with code {}", code);
 }
 
+void set_environment_variable(const char* name, const char* value) {
+    setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): called before any thread starts.
+}
+
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher) {
     const Child child = fork_connected();
     if (child.id == 0) execute(command, child.socket);

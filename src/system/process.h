@@ -30,6 +30,9 @@ struct ProgramWatcher {
     std::optional<Seconds> time_limit;
 };
 
+/// For this process and those that it starts.
+void set_environment_variable(const char* name, const char* value);
+
 /// Runs a program without a shell. It dies with this process.
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher);
 
