@@ -60,14 +60,15 @@ def test_a_machine_without_tensorrt_or_gpu_is_exit_code_3(trtmend):
 
 
 def test_the_real_builder_has_the_last_word_on_a_refusal(trtmend):
-    engine = trtmend.build(trtmend.model("g (float[2,2] x) => (float y) { y = Det(x) }"), code=1)["engine"]
+    engine = trtmend.build(trtmend.model("g (float[9,9] x) => (float y) { y = Det(x) }"), code=1)["engine"]
     assert engine["failure"].startswith("the parser refused the model")
     assert "Det" in engine["failure"]
 
 
 def test_a_model_that_would_be_silently_wrong_is_not_built(trtmend):
+    """Without a profile this has no repair."""
     model = trtmend.model(
-        'g (float[4] x, int64[2,1] at, float[2] v) => (float[4] y) { y = ScatterND <reduction = "add"> (x, at, v) }'
+        'g (float[N] x, int64[2,1] at, float[2] v) => (float[N] y) { y = ScatterND <reduction = "add"> (x, at, v) }'
     )
     report = trtmend.json("build", model, "--trtexec", trtexec(trtmend, "[TensorRT v8503]"), code=1)
     assert report["engine"] is None

@@ -72,8 +72,8 @@ def test_check_sees_behind_an_unknown_operator_and_groups_like_findings(trtmend)
     ]
     assert "plugin" in findings[0]["advice"]
     done = trtmend("fix", model, "--target=rtx", code=1)
-    assert "COULD NOT VERIFY" in done.stdout
-    assert not (trtmend.folder / "model.fixed.onnx").exists()
+    assert "piece by piece" in done.stdout
+    assert "PARTLY repaired" in done.stdout
     assert (
         "(3 times)"
         in trtmend(

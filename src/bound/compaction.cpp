@@ -1,6 +1,6 @@
 #include "bound/compaction.h"
 
-#include "rewrite/decompositions.h"
+#include "decompose/shared.h"
 #include "rewrite/sorting.h"
 
 namespace trtmend {

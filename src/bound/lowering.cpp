@@ -28,7 +28,6 @@ Expr static_if_short(const Expr& length) {
 }
 
 Refusal Lowering::run() {
-    if (model.opset() < 11) return "bounds need opset 11 or later; export the model with that";
     const size_t first_new = model.node_count();
     while (true) {
         try {

@@ -62,6 +62,7 @@ public:
         verify.add_option("OTHER", raw_.other_model, "The model to compare with the first")->required();
         add_verification_flags(verify);
         app_.add_subcommand("rules", "Print the rule reference");
+        app_.add_subcommand("operators", "Print which TensorRT accepts each operator, and which trtmend repairs");
         add_builder_choice(*app_.add_subcommand("doctor", "List the TensorRT installations that trtmend finds"));
     }
 
@@ -117,6 +118,16 @@ private:
                         "NAME=N: assume this bound for a size that depends on data; may be repeated")
             ->take_all()
             ->allow_extra_args(false);
+        command
+            .add_option("--plugins,--staticPlugins", request_.builder_settings.plugins,
+                        "A plugin library; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
+        command
+            .add_option("--assume-plugin", request_.assumed_plugins,
+                        "An operator that a plugin will provide; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
         add_builder_choice(command);
     }
 
@@ -153,9 +164,6 @@ private:
         command.add_flag("--stronglyTyped", settings.strongly_typed, "Take every type from the model");
         command.add_flag("--noTF32", settings.no_tf32, "Never round float to TF32");
         command.add_option("--device", settings.device, "The GPU's index")->check(CLI::NonNegativeNumber);
-        command.add_option("--plugins,--staticPlugins", settings.plugins, "A plugin library to load; may be repeated")
-            ->take_all()
-            ->allow_extra_args(false);
         command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
         command.add_flag("--skipInference,--buildOnly", "Do not run the engine");
@@ -201,7 +209,8 @@ void parse_arguments(std::vector<std::string> arguments, Invocation& invocation)
     const std::string first = arguments[0];
     if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"})) {
         arguments.insert(arguments.begin(), "build");
-    } else if (!first.starts_with('-') && !is_one_of(first, {"build", "check", "fix", "verify", "rules", "doctor"})) {
+    } else if (!first.starts_with('-') &&
+               !is_one_of(first, {"build", "check", "fix", "verify", "rules", "operators", "doctor"})) {
         throw bad_input(
             "'{}' is not a command. Start with build, check, fix or verify, as in 'trtmend build model.onnx'.", first);
     }

@@ -21,6 +21,10 @@ ExitCode run(Invocation& invocation) {
         fmt::print("{}", invocation.command.empty() ? invocation.text : rule_reference());
         return ExitCode::Done;
     }
+    if (invocation.command == "operators") {
+        fmt::print("{}", operator_reference());
+        return ExitCode::Done;
+    }
     if (invocation.command == "doctor") {
         const Discovery found = discover(invocation.request.builder, Search::Any);
         fmt::print("{}", to_text(found));

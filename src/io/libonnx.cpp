@@ -1,6 +1,7 @@
 #include "io/libonnx.h"
 
 #include <onnx/checker.h>
+#include <onnx/defs/function.h>
 #include <onnx/defs/parser.h>
 #include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
@@ -201,6 +202,61 @@ std::optional<std::string> checker_complaint(const Model& model) {
         return std::nullopt;
     } catch (const std::exception& error) {
         return one_line(error.what());
+    }
+}
+
+std::vector<std::string> standard_operators() {
+    std::vector<std::string> names;
+    for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
+        if (schema.domain().empty() && !schema.Deprecated()) names.push_back(schema.Name());
+    }
+    std::ranges::sort(names);
+    return names;
+}
+
+bool has_function(std::string_view op) {
+    const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(std::string(op));
+    return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+std::unique_ptr<Model> function_body(const Node& node, const std::vector<ValueType>& inputs) {
+    const onnx::OpSchema* schema = node.domain.empty() ? schema_of(node) : nullptr;
+    if (schema == nullptr) return nullptr;
+    const int opset = node.graph->model->opset();
+    onnx::ModelProto model;
+    model.set_ir_version(node.graph->model->ir_version);
+    model.add_opset_import()->set_version(opset);
+    auto call = parsed<onnx::NodeProto>(encode_bare_node(node));
+    std::vector<onnx::TypeProto> types;
+    for (int i = 0; i < call.input_size(); ++i) {
+        const bool is_given = node.input(i) != nullptr;
+        if (is_given && inputs[i].type == DataType::Undefined) return nullptr;
+        types.push_back(is_given ? to_proto(inputs[i]) : onnx::TypeProto());
+        model.mutable_graph()->add_input()->set_name(fmt::format("input_{}", i));
+        if (is_given) call.set_input(i, fmt::format("input_{}", i));
+    }
+    for (int i = 0; i < call.output_size(); ++i) {
+        if (node.output(i) == nullptr) continue;
+        call.set_output(i, fmt::format("output_{}", i));
+        model.mutable_graph()->add_output()->set_name(call.output(i));
+    }
+    try {
+        onnx::FunctionProto built;
+        const onnx::FunctionProto* function = schema->HasFunction() ? schema->GetFunction(opset, true) : nullptr;
+        if (function == nullptr && schema->HasContextDependentFunction() &&
+            schema->BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), built, opset))
+            function = &built;
+        if (function == nullptr) return nullptr;
+        onnx::FunctionExpandHelper(call, *function, *model.mutable_graph(), "body");
+        // The helper gives a name even to an omitted input.
+        for (int i = 0; i < function->node_size(); ++i) {
+            for (int j = 0; j < function->node(i).input_size(); ++j) {
+                if (function->node(i).input(j).empty()) model.mutable_graph()->mutable_node(i)->set_input(j, "");
+            }
+        }
+        return decode_model(Bytes::own(model.SerializeAsString()), nullptr);
+    } catch (const std::exception&) {
+        return nullptr;
     }
 }
 

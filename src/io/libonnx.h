@@ -41,6 +41,14 @@ struct ValueType {
     std::optional<Tensor> value;
 };
 
+/// The standard's operators that are not deprecated, by name.
+std::vector<std::string> standard_operators();
+/// Whether the standard defines the operator by others.
+bool has_function(std::string_view op);
+/// A model whose graph computes the node by that definition, from one input for each of the node's to the outputs that
+/// it has. Null if there is none for these types and this opset.
+std::unique_ptr<Model> function_body(const Node& node, const std::vector<ValueType>& inputs);
+
 /// ONNX's own inference for one node without subgraphs. Outputs that it cannot infer are left blank.
 std::vector<ValueType> infer(const Node& node, const std::vector<ValueType>& inputs);
 

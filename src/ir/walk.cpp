@@ -100,6 +100,8 @@ std::string display_name(const Node& node) {
 
 std::string describe(const Node& node) { return node.op + " '" + display_name(node) + "'"; }
 
+std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }
+
 bool is_random(const Node& node) {
     return node.op.starts_with("Random") || is_one_of(node.op, {"Bernoulli", "Multinomial"}) ||
            (node.is("Dropout") && node.input(2) != nullptr);

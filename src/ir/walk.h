@@ -28,6 +28,8 @@ bool sort_nodes(Graph& graph);
 std::string display_name(const Node& node);
 /// "Tile '/decoder/Tile'".
 std::string describe(const Node& node);
+/// "Relu", or "com.microsoft.Gelu".
+std::string qualified_op(const Node& node);
 bool is_random(const Node& node);
 
 }  // namespace trtmend

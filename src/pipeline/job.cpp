@@ -51,6 +51,30 @@ std::vector<InterfaceChange> interface_changes(const Model& before, const Model&
     return changes;
 }
 
+/// A library holds the name of each of its plugins as a C string. Looking for that needs no TensorRT, and runs none of
+/// its code.
+std::set<std::string> operators_of_plugins(const Request& request, const Model& model) {
+    std::set<std::string> used;
+    for (const Node* node : all_nodes(model.graph)) used.insert(node->op);
+    std::set<std::string> provided;
+    for (const std::string& name : request.assumed_plugins) {
+        if (!used.contains(name))
+            throw bad_input(
+                "--assume-plugin names '{}', but {} has no such operator. Give the operator's type, without its "
+                "domain.",
+                name, request.model.string());
+        provided.insert(name);
+    }
+    for (const fs::path library : request.builder_settings.plugins) {
+        // The builder may yet find it on the system's search path.
+        if (!library.has_parent_path() && !fs::exists(library)) continue;
+        const Bytes code = map_file(library);
+        std::ranges::copy_if(used, std::inserter(provided, provided.end()),
+                             [&](const std::string& op) { return contains(code.view, '\0' + op + '\0'); });
+    }
+    return provided;
+}
+
 }  // namespace
 
 Profile guarded_profile(const Model& model) {
@@ -137,6 +161,7 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     step("looking for faults");
     report.target = target;
     if (request_.wants_static_shapes) report.target->target = target.target.with_static_shapes();
+    report.target->target = report.target->target.with_plugins(operators_of_plugins(request_, *original_));
     rules_ = &rules;
     Mending mending;
     mended_ = mended_copy(mending, SIZE_MAX);

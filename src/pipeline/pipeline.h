@@ -42,6 +42,8 @@ struct Request {
     /// Leave no size that depends on data, even where the target could have one.
     bool wants_static_shapes = false;
     ChosenBounds bounds;
+    /// Operators that are left to a plugin, beside those of the libraries in `builder_settings`.
+    std::vector<std::string> assumed_plugins;
 };
 
 struct TargetChoice {

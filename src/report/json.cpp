@@ -82,6 +82,7 @@ Json verification_json(const Report& report) {
         {"overflowed_inputs", result.overflowed},
         {"moved_by_a_pixel", result.moved_by_a_pixel},
         {"found_no_detection", result.found_no_detection},
+        {"stood_in_for", result.stood_in_for},
         {"largest_errors", errors},
         {"untaken_branches", result.untaken_branches},
         {"unexercised_findings", checked.unexercised},

@@ -13,6 +13,8 @@ std::string to_json(const Error& error);
 
 /// The rule reference, in Markdown.
 std::string rule_reference();
+/// What each release makes of each operator, in Markdown.
+std::string operator_reference();
 std::string to_text(const Discovery& discovery);
 
 /// Like findings: those of one rule, operator, severity and fate. Errors come first. The entries are indices.

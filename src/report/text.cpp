@@ -195,6 +195,11 @@ private:
         if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
         line("Verified in ONNX Runtime on {}. Largest error:", inputs);
         for (const auto& output : result.outputs) line("  {}: {:.3g}", output.name, output.largest_error);
+        if (!result.stood_in_for.empty())
+            line(
+                "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
+                "what follows.",
+                listed(result.stood_in_for));
         if (result.found_no_detection)
             line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
         if (result.moved_by_a_pixel > 0)

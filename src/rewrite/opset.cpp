@@ -40,6 +40,7 @@ private:
         if (is_one_of(op, {"Squeeze", "Unsqueeze", "ReduceSum"})) return !crosses(13) || make_attribute(node, "axes");
         if (op.starts_with("Reduce") && crosses(18)) return make_attribute(node, "axes");
         if (is_one_of(op, {"Softmax", "LogSoftmax", "Hardmax"}) && crosses(13)) return state_last_axis(node);
+        if (op == "Reshape" && crosses(14) && is_zero_harmless(node)) node.erase("allowzero");
         if (op == "Resize" && crosses(13)) fill_omitted_inputs(node);
         if (op == "GridSample" && crosses(20) && node.text("mode", "linear") != "nearest")
             node.set("mode", "bi" + node.text("mode", "linear"));
@@ -58,6 +59,16 @@ private:
         if (node.attribute(name) != nullptr) node.erase("noop_with_empty_axes");
         node.set_inputs({node.input(0)});
         return true;
+    }
+
+    /// Without `allowzero`, a size of 0 stands for that of the input's same axis.
+    bool is_zero_harmless(const Node& reshape) const {
+        const auto sizes = facts_[reshape.input(1)].integers();
+        const Shape own = facts_[reshape.input(0)].shape.value_or(Shape{});
+        for (size_t axis = 0; sizes && axis < sizes->size(); ++axis) {
+            if (!refuted(equal((*sizes)[axis], 0)) && !(axis < own.size() && own[axis] == (*sizes)[axis])) return false;
+        }
+        return sizes.has_value();
     }
 
     /// Earlier opsets split only evenly.

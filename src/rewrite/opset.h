@@ -8,4 +8,9 @@ namespace trtmend {
 /// Rewrites the whole model in an older opset, from 11 on, or leaves it as it was.
 Refusal lower_opset(Model& model, int opset, const Analysis& facts);
 
+/// The oldest in which decompositions and bounds can be written.
+constexpr int opset_of_repairs = 11;
+/// From opset 9 or 10. Changes nothing if it refuses.
+Refusal raise_to_opset_of_repairs(Model& model, const Analysis& facts);
+
 }  // namespace trtmend

@@ -1,6 +1,6 @@
 // A wider carrier holds the true value, and is wrapped after each operator that may overflow.
 // A carrier of the same width (uint64 in int64) holds the same bits: sums and products are right as they are, but
-// whatever compares or divides needs a proof that the top bit is clear.
+// whatever compares or divides needs another form, or a proof that the top bit is clear.
 
 #include "rewrite/widen.h"
 
@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "ir/walk.h"
 #include "rewrite/edit.h"
+#include "rewrite/unsigned_bits.h"
 
 namespace trtmend {
 namespace {
@@ -23,6 +24,8 @@ enum class Treatment {
     OrdersAsFloat,
     Divides,
     Overflows,
+    /// Keeps within the type, but needs an integer carrier.
+    CombinesBits,
     Converts,
     Unknown,
 };
@@ -34,6 +37,7 @@ Treatment treatment_of(const Node& node) {
         return node.text("reduction", "none") == "none" ? Treatment::Moves : Treatment::Unknown;
     if (op == "Resize")
         return node.text("mode", "nearest") == "nearest" ? Treatment::OrdersAsFloat : Treatment::Unknown;
+    if (is_one_of(op, {"BitwiseAnd", "BitwiseOr", "BitwiseXor"})) return Treatment::CombinesBits;
     if (op == "Cast") return Treatment::Converts;
     if (is_one_of(op, {"Compress",
                        "Concat",
@@ -71,7 +75,7 @@ Treatment treatment_of(const Node& node) {
     }
     if (is_one_of(op, {"MaxPool", "DepthToSpace", "SpaceToDepth"})) return Treatment::OrdersAsFloat;
     if (is_one_of(op, {"Div", "Mod", "Abs", "Range"})) return Treatment::Divides;
-    if (is_one_of(op, {"Add", "Sub", "Mul", "Neg", "CumSum", "MatMul", "ReduceSum", "ReduceProd"}))
+    if (is_one_of(op, {"Add", "Sub", "Mul", "Neg", "BitwiseNot", "CumSum", "MatMul", "ReduceSum", "ReduceProd"}))
         return Treatment::Overflows;
     return Treatment::Unknown;
 }
@@ -136,16 +140,22 @@ private:
     bool is_true_value(const Value* value) const {
         return !holds_bits_only() || fits(value, options_.has_int64 ? carrier_ : DataType::Int32);
     }
+    bool has_true_operands(const Node& node) const {
+        return std::ranges::all_of(node.inputs(),
+                                   [&](const Value* x) { return !web_.contains(x) || is_true_value(x); });
+    }
+    bool holds_all_bits() const { return options_.has_int64 || carrier_ != DataType::Int64; }
     bool may_have_wrapped(const Value* value) const { return Range::of(web_.type).within(facts_[value].range); }
 
     bool is_exact(const Node& node) const {
-        const bool reads_true_values =
-            std::ranges::all_of(node.inputs(), [&](const Value* x) { return !web_.contains(x) || is_true_value(x); });
+        const bool reads_true_values = has_true_operands(node);
         const DataType from = facts_[node.input(0)].type;
         const DataType to = facts_[node.output()].type;
         switch (treatment_of(node)) {
             case Treatment::Moves:
                 return true;
+            case Treatment::CombinesBits:
+                return holds_all_bits() || reads_true_values;
             case Treatment::OrdersAsFloat:
                 return facts_[node.input(0)].range.within(exact_integers(DataType::Float));
             case Treatment::Overflows:
@@ -155,7 +165,7 @@ private:
                 if (to == web_.type) return !is_float(from) || is_true_value(node.input(0));
                 return reads_true_values || is_float(to) || bits_of(to) <= bits_of(web_.type);
             default:
-                return reads_true_values;
+                return reads_true_values || (holds_all_bits() && has_unsigned_form(node));
         }
     }
 
@@ -164,6 +174,8 @@ private:
         Value* output = node.output();
         if (treatment == Treatment::Converts) {
             web_.contains(output) ? cast_in(node) : cast_out(node);
+        } else if (has_unsigned_form(node) && !has_true_operands(node)) {
+            treat_as_unsigned(node, carrier_);
         } else if (treatment == Treatment::OrdersAsFloat && carrier_ != DataType::Float) {
             compute_in_float(node, {0}, carrier_);
         } else if (carrier_ == DataType::Int64 && is_one_of(node.op, {"Min", "Max", "Clip", "Sign"})) {
@@ -231,7 +243,8 @@ private:
 DataType carrier_for(const Web& web, const WideningOptions& options) {
     if (web.type == DataType::UInt64 || (web.type == DataType::UInt32 && options.has_int64)) return DataType::Int64;
     const auto computes = [](const Node* node) {
-        return treatment_of(*node) == Treatment::Overflows || treatment_of(*node) == Treatment::Divides;
+        return treatment_of(*node) == Treatment::Overflows || treatment_of(*node) == Treatment::Divides ||
+               treatment_of(*node) == Treatment::CombinesBits;
     };
     // Float suits an image on its way to a network, and holds 8 bits exactly even in half precision.
     return bits_of(web.type) == 8 && std::ranges::none_of(web.nodes, computes) ? DataType::Float : DataType::Int32;

@@ -5,6 +5,8 @@
 #include "bound/lowering.h"
 #include "bound/prepare.h"
 #include "rewrite/batching.h"
+#include "rewrite/opset.h"
+#include "rules/decomposing.h"
 
 namespace trtmend {
 namespace {
@@ -12,8 +14,10 @@ namespace {
 std::set<Expr> seeds_of(const Fault& fault, const Analysis& facts) {
     const Node* node = fault.blamed();
     std::set<Expr> seeds;
+    const bool needs_static_operands =
+        node != nullptr && is_one_of(node->op, {"RoiAlign", "ScatterElements", "ScatterND"});
     // No lowering makes an unknown operator known.
-    if (node == nullptr || (!selects_by_data(*node) && size_operands(*node).empty() && !node->is("RoiAlign")))
+    if (node == nullptr || (!selects_by_data(*node) && size_operands(*node).empty() && !needs_static_operands))
         return seeds;
     for (const Expr& size : sizes_around(*node, facts)) {
         for (const Expr& root : root_symbols(size)) {
@@ -27,7 +31,7 @@ std::set<Expr> seeds_of(const Fault& fault, const Analysis& facts) {
                 return std::ranges::any_of(
                     entries, [&](const Expr& entry) { return std::ranges::count(root_symbols(entry), root) > 0; });
             });
-            const bool sets_size = is_in_operand || node->is("RoiAlign");
+            const bool sets_size = is_in_operand || needs_static_operands;
             if (is_own || is_on_chain || (sets_size && symbol.origin == Origin::Data)) seeds.insert(root);
         }
     }
@@ -39,6 +43,7 @@ std::set<Expr> seeds_of(const Fault& fault, const Analysis& facts) {
 bool may_yield_to_bounds(const Fault& fault, const Analysis& facts) { return !seeds_of(fault, facts).empty(); }
 
 Outcome lower_to_bounds(Workshop& shop, const Faults& faults) {
+    if (shop.model.opset() < opset_of_repairs) return use_opset_of_repairs(shop);
     std::set<Expr> seeds;
     for (const Fault& fault : faults) seeds.merge(seeds_of(fault, shop.facts));
     const HiddenSizes hidden(shop.model, shop.facts, shop.target, std::move(seeds));

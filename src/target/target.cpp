@@ -136,6 +136,14 @@ Target Target::with_static_shapes() const {
     return narrower;
 }
 
+Target Target::with_plugins(std::set<std::string> ops) const {
+    Target wider = *this;
+    wider.plugins_ = std::move(ops);
+    return wider;
+}
+
+bool Target::has_plugin(const std::string& op) const { return plugins_.contains(op) || imports("plugin." + op); }
+
 bool Target::is_measured() const {
     return std::ranges::all_of(releases_,
                                [](Release release) { return release.is_rtx || release == Release{false, 8, 5}; });
@@ -150,6 +158,13 @@ const Limit* Target::limit(std::string_view key) const {
     }
     static const Limit by_choice{ReleaseSet("7.1-,rtx"), false, "--static-shapes", ""};
     return has_static_shapes_ && key == "data-dependent-size/top-level" ? &by_choice : nullptr;
+}
+
+bool Target::has_limits_on(std::string_view op) const {
+    return std::ranges::any_of(limits(), [&](const auto& entry) {
+        const std::vector<std::string> parts = split(entry.first, '/');
+        return parts.size() > 1 && parts[1] == op && parts[0] != "shape-layer" && limit(entry.first) != nullptr;
+    });
 }
 
 bool Target::imports(std::string_view op) const {

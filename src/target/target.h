@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ public:
     /// As `--static-shapes` asks: with no size that depends on data, even where the releases could have one.
     Target with_static_shapes() const;
 
+    /// With plugins that provide operators of these names, in any domain.
+    Target with_plugins(std::set<std::string> ops) const;
+
     /// In the form that parse() takes, for a single one.
     const std::string& id() const { return id_; }
     /// "TensorRT 10.7".
@@ -40,8 +44,12 @@ public:
 
     /// Null if no release of the target has it.
     const Limit* limit(std::string_view key) const;
+    /// Whether a limit concerns the attributes, operands or outputs of this operator.
+    bool has_limits_on(std::string_view op) const;
     /// An operator of another domain is named "domain.Op".
     bool imports(std::string_view op) const;
+    /// Whether the user's plugins, or NVIDIA's own, provide it.
+    bool has_plugin(const std::string& op) const;
 
 private:
     Target(std::string id, std::string name, std::vector<Release> releases);
@@ -49,6 +57,7 @@ private:
     std::string name_;
     std::vector<Release> releases_;
     bool has_static_shapes_ = false;
+    std::set<std::string> plugins_;
 };
 
 }  // namespace trtmend

@@ -9,6 +9,7 @@
 #include "verify/detections.h"
 #include "verify/generator.h"
 #include "verify/instrument.h"
+#include "verify/stand_ins.h"
 
 namespace trtmend {
 namespace {
@@ -25,9 +26,10 @@ constexpr size_t most_inputs_seeking_branches = 48;
 bool prepare_for_runtime(Model& model) {
     const bool is_too_new = model.ir_version > newest_runnable_ir;
     model.ir_version = std::min(model.ir_version, newest_runnable_ir);
+    const bool has_stand_ins = !stand_in_for_custom_operators(model).empty();
     const bool has_noise = fix_noise(model);
     const bool has_shield = shield_top_k(model);
-    return is_too_new || has_noise || has_shield;
+    return is_too_new || has_stand_ins || has_noise || has_shield;
 }
 
 bool has_overflowed(const RunResult& result) {
@@ -185,6 +187,7 @@ Verifier::Verifier(const fs::path& original, VerifyOptions options)
       optimized_(runnable(original, "original.onnx"), Optimize::Yes),
       plain_(scratch_ / "counted.onnx", Optimize::No) {
     const auto model = load_model(original);
+    stood_in_for_ = stand_in_for_custom_operators(*model);
     const Analysis facts(*model);
     for (const Value* output : model->graph.outputs) {
         output_names_.push_back(output->name);
@@ -222,6 +225,7 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
         return {.detail = "ONNX Runtime cannot load the original: " + failure};
     Comparison comparison(*this, candidate);
     Verification& result = comparison.result;
+    result.stood_in_for = stood_in_for_;
     for (const Sample& sample : given) {
         const std::string failure = comparison.compare_on(sample, limit_for_given_inputs, false);
         if (!failure.empty())

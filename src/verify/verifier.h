@@ -45,6 +45,8 @@ struct Verification {
     size_t moved_by_a_pixel = 0;
     /// The model selects by data, and no input made it select anything.
     bool found_no_detection = false;
+    /// Custom operators whose inputs were compared, and whose outputs were replaced by noise.
+    std::vector<std::string> stood_in_for;
 };
 
 /// Compares other models with one original in ONNX Runtime. Both are run from their files wherever they can be, so a
@@ -70,6 +72,7 @@ private:
     VerifyOptions options_;
     ScratchFolder scratch_;
     std::vector<std::string> output_names_;
+    std::vector<std::string> stood_in_for_;
     std::vector<PaddedAxis> padding_;
     /// The outputs whose size depends on data.
     std::vector<std::string> selected_outputs_;

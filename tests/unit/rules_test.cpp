@@ -75,7 +75,9 @@ protected:
         EXPECT_TRUE(std::ranges::any_of(
             own_findings(report), [](const Finding& finding) { return finding.status == Finding::Status::Repaired; }));
         EXPECT_EQ(report.verification.value().result.verdict, Verification::Verdict::Equal);
-        EXPECT_EQ(report.is_guarded, !fixture_.words("guarded").empty());
+        const auto guarded = fixture_.words("guarded");
+        EXPECT_EQ(report.is_guarded,
+                  std::ranges::count(guarded, "yes") + std::ranges::count(guarded, GetParam().target) > 0);
 
         std::vector<std::string> retyped;
         retyped.reserve(report.interface_changes.size());
@@ -168,6 +170,11 @@ TEST(Rules, CodesAreUnique) { EXPECT_EQ(std::ranges::adjacent_find(all_rules(), 
 TEST(Rules, TheReferenceIsCurrent) {
     EXPECT_TRUE(map_file(source_path("docs/rules.md")).view == rule_reference())
         << "run: build/trtmend rules > docs/rules.md";
+}
+
+TEST(Rules, TheTableOfOperatorsIsCurrent) {
+    EXPECT_TRUE(map_file(source_path("docs/operators.md")).view == operator_reference())
+        << "run: build/trtmend operators > docs/operators.md";
 }
 
 }  // namespace

@@ -217,6 +217,16 @@ void roi_align(Inference& n) {
                      n.node.integer("output_width", 1)};
 }
 
+void short_time_fourier(Inference& n) {
+    n.doubt();
+    const Shape& signal = n.shape(0);
+    if (signal.size() < 2 || (!n.has(3) && n.shape(2).size() != 1) || !proven(less(0, n.scalar(1)))) n.give_up();
+    const Expr length = n.has(3) ? n.scalar(3) : n.shape(2)[0];
+    const Expr slack = signal[1] - length;
+    const Expr frames = proven(less_equal(0, slack)) ? floor_div(slack, n.scalar(1)) + 1 : n.unknown_dim(1);
+    n.out().shape = {signal[0], frames, n.node.integer("onesided", 1) != 0 ? floor_div(length, 2) + 1 : length, 2};
+}
+
 void normalization(Inference& n) {
     if (n.output_count() > 1) {
         for (size_t i = 1; i < n.output_count(); ++i) n.out(i).type = DataType::Undefined;
@@ -244,6 +254,7 @@ void add_network_rules(OperatorRules& rules) {
     rules.add({"LSTM", "GRU", "RNN"}, recurrence);
     rules.add({"Resize", "Upsample"}, resize);
     rules.add({"RoiAlign"}, roi_align);
+    rules.add({"STFT"}, short_time_fourier);
     rules.add({"BatchNormalization", "LayerNormalization"}, normalization);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "bound/step.h"
+#include "decompose/shared.h"
 
 namespace trtmend {
 namespace {
@@ -17,55 +18,26 @@ struct ResizedAxis {
     Value* scale;
 };
 
-Value* as_float(Step& e, const Expr& size) { return e.cast(e.compute(size), DataType::Float); }
-
-/// Where in the input a position of the result lies.
-Value* source_coordinate(Step& e, const Node& node, const ResizedAxis& part, Value* positions) {
-    const std::string mode = node.text("coordinate_transformation_mode", "half_pixel");
-    Value* at = e.cast(positions, DataType::Float);
-    if (mode == "asymmetric") return e.div(at, part.scale);
-    if (mode == "align_corners") return e.div(e.mul(at, as_float(e, part.from - 1)), as_float(e, max(part.to - 1, 1)));
-    Value* centre = e.div(e.add(at, e.real(0.5)), part.scale);
-    if (mode == "tf_half_pixel_for_nn") return centre;
-    Value* shifted = e.sub(centre, e.real(0.5));
-    return mode == "half_pixel" ? shifted : e.where(e.is_less(e.integer(1), e.compute(part.to)), shifted, e.real(0));
-}
-
-Value* nearest_position(Step& e, const Node& node, Value* at) {
-    const std::string mode = node.text("nearest_mode", "round_prefer_floor");
-    if (mode == "floor" || mode == "ceil") return e.op(mode == "floor" ? "Floor" : "Ceil", {at});
-    return mode == "round_prefer_ceil" ? e.op("Floor", {e.add(at, e.real(0.5))})
-                                       : e.op("Ceil", {e.sub(at, e.real(0.5))});
-}
-
-/// The weight of a pixel at this distance, from 0 to 1 or else from 1 to 2.
-Value* cubic_weight(Step& e, Value* distance, double a, bool is_near) {
-    Value* weight = e.real(is_near ? a + 2 : a);
-    for (const double coefficient : is_near ? std::array{-(a + 3), 0.0, 1.0} : std::array{-5 * a, 8 * a, -4 * a})
-        weight = e.add(e.mul(weight, distance), e.real(coefficient));
-    return weight;
-}
+Formula as_float(Step& e, const Expr& size) { return Formula(e, e.compute(size), DataType::Int64).to(DataType::Float); }
 
 /// The input positions that a result is made of, as floats, and their weights. A single one has none.
-std::vector<std::pair<Value*, Value*>> taps_at(Step& e, const Node& node, Value* at, Value* last) {
+std::vector<std::pair<Formula, Formula>> taps_at(const Node& node, const Formula& at, const Formula& last) {
     const std::string mode = node.text("mode", "nearest");
-    if (mode == "nearest") return {{nearest_position(e, node, at), nullptr}};
-    Value* low = e.op("Floor", {at});
-    Value* fraction = e.sub(at, low);
-    if (mode == "linear") return {{low, e.sub(e.real(1), fraction)}, {e.add(low, e.real(1)), fraction}};
-    std::vector<std::pair<Value*, Value*>> taps;
-    Value* total = e.real(0);
+    if (mode == "nearest") return {{nearest_position(node, at), {}}};
+    const Formula low = floor(at);
+    const Formula fraction = at - low;
+    if (mode == "linear") return {{low, 1.0 - fraction}, {low + 1, fraction}};
+    std::vector<std::pair<Formula, Formula>> taps;
+    Formula total = at.like(0);
     const bool excludes_outside = node.integer("exclude_outside", 0) != 0;
-    for (const int offset : {-1, 0, 1, 2}) {
-        Value* position = e.add(low, e.real(offset));
-        Value* weight = cubic_weight(e, e.op("Abs", {e.sub(fraction, e.real(offset))}),
-                                     node.real("cubic_coeff_a", -0.75F), offset == 0 || offset == 1);
-        if (excludes_outside)
-            weight = e.where(e.either(e.is_less(position, e.real(0)), e.is_less(last, position)), e.real(0), weight);
-        total = e.add(total, weight);
+    for (const double offset : {-1, 0, 1, 2}) {
+        const Formula position = low + offset;
+        Formula weight = cubic_weight(abs(fraction - offset), node.real("cubic_coeff_a", -0.75F));
+        if (excludes_outside) weight = where((position > -1) & (position < last + 1), weight, 0);
+        total = total + weight;
         taps.emplace_back(position, weight);
     }
-    for (auto& tap : taps) tap.second = excludes_outside ? e.div(tap.second, total) : tap.second;
+    for (auto& tap : taps) tap.second = excludes_outside ? tap.second / total : tap.second;
     return taps;
 }
 
@@ -75,16 +47,14 @@ Sampled interpolate(Step& e, const Node& node, const std::vector<ResizedAxis>& p
     for (const ResizedAxis& part : parts) inner[part.axis] = {max(e.bound(part.from), 1)};
     Value* x = e.sample_fully(old, inner);
     for (const ResizedAxis& part : parts) {
-        Value* positions = e.positions_of(picks[part.axis]);
-        Value* at = e.where(e.is_equal(part.scale, e.real(1)), e.cast(positions, DataType::Float),
-                            source_coordinate(e, node, part, positions));
-        Value* last = as_float(e, max(part.from - 1, 0));
+        const Formula positions = Formula(e, e.positions_of(picks[part.axis]), DataType::Int64).to(DataType::Float);
+        const Formula at = source_coordinate(node, positions, as_float(e, part.from), as_float(e, part.to),
+                                             {e, part.scale, DataType::Float});
+        const Formula last = as_float(e, max(part.from - 1, 0));
         Value* sum = nullptr;
-        for (const auto& [position, weight] : taps_at(e, node, at, last)) {
-            // By comparisons, so that the NaN of an empty axis becomes a valid index as well.
-            Value* raised = e.where(e.is_less(e.real(0), position), position, e.real(0));
-            Value* term = e.gather(x, e.cast(e.op("Min", {raised, last}), DataType::Int64), part.axis);
-            if (weight != nullptr) term = e.mul(term, e.along(e.cast(weight, e.type(old)), part.axis, picks.size()));
+        for (const auto& [position, weight] : taps_at(node, at, last)) {
+            Value* term = e.gather(x, clamp(position, last.like(0), last).to(DataType::Int64), part.axis);
+            if (weight.is_set()) term = e.mul(term, weight.to(e.type(old)).along(part.axis, picks.size()));
             sum = sum != nullptr ? e.add(sum, term) : term;
         }
         x = sum;

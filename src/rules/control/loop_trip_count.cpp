@@ -1,4 +1,5 @@
 #include "bound/boxing.h"
+#include "rewrite/emitter.h"
 #include "rewrite/loops.h"
 #include "rules/bounding.h"
 #include "rules/rule_list.h"
@@ -7,7 +8,14 @@ namespace trtmend {
 namespace {
 
 /// A fault's `operand`.
-enum Kind : uint8_t { ScanWithoutCount, ScanWithEarlyExit, IterationWithoutCount, NoIteration, IgnoredCondition };
+enum Kind : uint8_t {
+    ScanWithoutCount,
+    ScanWithEarlyExit,
+    IterationWithoutCount,
+    NoIteration,
+    IgnoredCondition,
+    UndefinedCondition
+};
 
 void inspect(const Inspection& in, Node* loop, Faults& faults) {
     const Graph& body = loop->subgraph("body");
@@ -33,6 +41,9 @@ void inspect(const Inspection& in, Node* loop, Faults& faults) {
            "its body reads the iteration number, which the target defines only with a trip count");
     report(NoIteration, reads_iteration, "loop/no-iteration-number",
            "its body reads the iteration number, which the target does not define");
+    report(UndefinedCondition, loop->input(1) == nullptr && !may_stop_early && !body.inputs[1]->uses.empty(),
+           "loop/condition-needs-input",
+           "its body reads the condition, which the target defines only if the Loop is given one");
     report(IgnoredCondition, may_stop_early, "loop/ignores-condition",
            "the target ignores the condition that its body computes");
 }
@@ -41,6 +52,12 @@ void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (node->is("Loop")) inspect(in, node, faults);
     }
+}
+
+Outcome state_condition(Workshop& /*shop*/, const Fault& fault) {
+    if (fault.operand != UndefinedCondition) return declined();
+    fault.node->set_input(1, Emitter(*fault.node).scalar(DataType::Bool, 1));
+    return repaired("gives it a condition that is true");
 }
 
 Outcome recover_trip_count(Workshop& shop, const Fault& fault) {
@@ -84,7 +101,7 @@ Rule loop_trip_count_rule() {
             "has none, and skips the body once the condition has failed.",
         .advice = "Write the loop as `for i in range(n)` without a break, or unroll it; then export again.",
         .detect = detect,
-        .strategies = {recover_trip_count, carry_a_counter, skip_surplus_iterations},
+        .strategies = {state_condition, recover_trip_count, carry_a_counter, skip_surplus_iterations},
     };
 }
 

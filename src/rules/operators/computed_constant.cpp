@@ -1,5 +1,6 @@
 #include "rewrite/emitter.h"
 #include "rewrite/fold.h"
+#include "rules/decomposing.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
 
@@ -46,6 +47,11 @@ Outcome make_constant(Workshop& shop, const Fault& fault) {
                              : "replaces it by its value");
 }
 
+Outcome avoid_operator(Workshop& shop, const Fault& fault) {
+    const bool has_other_form = is_one_of(fault.blamed()->op, {"Clip", "OneHot", "Pad", "Resize", "STFT"});
+    return has_other_form ? use_plainer_operators(shop, fault) : declined();
+}
+
 }  // namespace
 
 Rule computed_constant_rule() {
@@ -61,7 +67,7 @@ Rule computed_constant_rule() {
             "largest K that it can get, and its result is cut to length.",
         .advice = "Fix the sizes that it depends on with --shapes, or make it a Python constant and export again.",
         .detect = detect,
-        .strategies = {make_constant, shrink_top_k},
+        .strategies = {make_constant, shrink_top_k, avoid_operator},
         .yields_to_bounds = true,
     };
 }

@@ -1,3 +1,4 @@
+#include "decompose/decompose.h"
 #include "rewrite/emitter.h"
 #include "rewrite/opset.h"
 #include "rules/rule_list.h"
@@ -34,6 +35,18 @@ Outcome move_axis_last(Workshop& shop, const Fault& fault) {
     return {true, "moves its axis to the end, where all opsets agree", true};
 }
 
+Outcome avoid_later_forms(Workshop& shop, const Fault& /*fault*/) {
+    if (shop.target.limit("newest-opset/11") == nullptr) return declined();
+    const auto has_later_form = [&](const Node& node) {
+        if (node.is("Shape")) return !node.attributes.empty();
+        return (node.is("Clip") || node.is("Max") || node.is("Min")) && is_integer(shop.facts[node.input(0)].type);
+    };
+    bool has_changed = false;
+    for (Node* node : all_nodes(shop.model.graph))
+        has_changed |= has_later_form(*node) && !decompose(*node, shop.facts, shop.target);
+    return has_changed ? Outcome{true, "rewrites the nodes whose form opset 11 lacks", true} : declined();
+}
+
 Outcome use_older_opset(Workshop& shop, const Fault& /*fault*/) {
     const int opset = shop.target.limit("newest-opset/11") != nullptr ? 11 : 17;
     if (const Refusal refusal = lower_opset(shop.model, opset, shop.facts)) return declined(*refusal);
@@ -56,7 +69,7 @@ Rule newer_opset_rule() {
             "TensorRT 7, if every node has an exact form there.",
         .advice = "Export the model with opset 17, or 11 for TensorRT 7.",
         .detect = detect,
-        .strategies = {move_axis_last, use_older_opset},
+        .strategies = {move_axis_last, avoid_later_forms, use_older_opset},
     };
 }
 

@@ -1,13 +1,14 @@
 #include <algorithm>
 
+#include "rewrite/low_rank.h"
 #include "rewrite/sorting.h"
+#include "rules/bounding.h"
+#include "rules/decomposing.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
 
 namespace trtmend {
 namespace {
-
-constexpr size_t highest_rank = 8;
 
 void inspect_top_k(const Inspection& in, Node* node, Faults& faults) {
     auto k = node->input(1) != nullptr ? in.facts[node->input(1)].scalar() : Expr(node->integer("k", 0));
@@ -47,6 +48,15 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+Outcome merge_axes(Workshop& shop, const Fault& fault) {
+    if (fault.value == nullptr) return declined();
+    return reshaped_unless(avoid_high_rank(*fault.value, shop.facts), "computes the same with merged axes");
+}
+
+Outcome sample_by_gathers(Workshop& shop, const Fault& fault) {
+    return fault.node != nullptr && fault.node->is("GridSample") ? use_plainer_operators(shop, fault) : declined();
+}
+
 }  // namespace
 
 Rule size_limit_rule() {
@@ -57,10 +67,12 @@ Rule size_limit_rule() {
         .problem =
             "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes "
             "rank 4 only.",
-        .repair = "A large TopK sorts its axis in parts, which are then merged.",
+        .repair =
+            "A large TopK sorts its axis in parts, which are then merged. Transposes and element-wise work between two "
+            "Reshapes are done with merged axes. A volume is sampled by Gather.",
         .advice = "Merge axes, or lower K (a smaller --maxShapes may do it), and export again.",
         .detect = detect,
-        .strategies = {shrink_top_k},
+        .strategies = {shrink_top_k, merge_axes, sample_by_gathers},
         .yields_to_bounds = true,
     };
 }

@@ -1,7 +1,7 @@
 #include "io/libonnx.h"
-#include "rewrite/decompositions.h"
 #include "rewrite/sequences.h"
 #include "rules/bounding.h"
+#include "rules/decomposing.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
 
@@ -10,27 +10,18 @@ namespace {
 
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
-        const std::string name = node->domain.empty() ? node->op : node->domain + "." + node->op;
+        const std::string name = qualified_op(*node);
         const Limit* dynamic =
             in.unconditional[node->input(0)].static_shape() ? nullptr : in.limit("dynamic-shape", name);
         if (dynamic != nullptr) faults.push_back({node, "the target imports it only for a static shape", dynamic});
-        if (dynamic != nullptr || in.target.imports(name)) continue;
+        if (dynamic != nullptr || in.target.imports(name) || in.target.has_plugin(node->op)) continue;
         const Limit* specific = in.limit("unknown-operator", name);
-        faults.push_back(
-            {node,
-             libonnx::is_standard(*node)
-                 ? "the target has no importer for " + name
-                 : name + " is not a standard ONNX operator, so the target looks for a plugin of that name",
-             specific != nullptr ? specific : in.limit("unknown-operator")});
+        faults.push_back({node,
+                          libonnx::is_standard(*node)
+                              ? "the target has no importer for " + name
+                              : name + " is not a standard ONNX operator, and no plugin is known to provide it",
+                          specific != nullptr ? specific : in.limit("unknown-operator")});
     }
-}
-
-Outcome decompose(Workshop& shop, const Fault& fault) {
-    const Decomposition decomposition = decomposition_of(*fault.node);
-    if (decomposition == nullptr) return declined();
-    Emitter e(*fault.node);
-    replace_node(*fault.node, {decomposition(e, *fault.node, shop.facts)});
-    return repaired("computes the same with plainer operators");
 }
 
 Outcome do_without_sequence(Workshop& shop, const Fault& fault) {
@@ -52,15 +43,14 @@ Rule unsupported_operator_rule() {
             "TensorRT's parser knows a fixed set of operators, which grows with each release. It takes any other for a "
             "plugin.",
         .repair =
-            "A node whose result is constant is replaced by that result. Compress, CumSum, EyeLike, GatherElements, "
-            "GatherND, GreaterOrEqual, LessOrEqual, RoiAlign and the scatters are written with plainer operators. A "
-            "sequence that is a fixed list, or is only appended to, gives way to its tensors. NonZero, "
-            "NonMaxSuppression and Unique become a bound and a count, as for TM203.",
+            "A node whose result is constant is replaced by that result. Most others are written with plainer "
+            "operators: see [the table](operators.md). A sequence that is a fixed list, or is only appended to, gives "
+            "way to its tensors. NonZero, NonMaxSuppression and Unique become a bound and a count, as for TM203.",
         .advice =
-            "Export the model without this operator, or load a plugin that provides it: 'trtmend build "
-            "--plugins=LIBRARY'.",
+            "Export the model without this operator, or name a plugin that provides it: --plugins=LIBRARY, or "
+            "--assume-plugin NAME.",
         .detect = detect,
-        .strategies = {fold_node, decompose, do_without_sequence},
+        .strategies = {fold_node, use_plainer_operators, do_without_sequence},
         .yields_to_bounds = true,
     };
 }

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "rules/decomposing.h"
+#include "rules/forms.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
 
@@ -27,7 +29,10 @@ void inspect(const Inspection& in, Node* node, Faults& faults) {
         const std::string key = key_of(value);
         report(in.limit("attribute", node->op, name, key),
                fmt::format("{}{}{}", name, key.starts_with('>') ? "" : "=", key), position++);
+        report(in.limit("attribute", node->op, name, "any"), "its attribute " + name, position++);
     }
+    for (const Form& form : forms_of(*node, in.facts))
+        report(in.limit("form", qualified_op(*node), form.key), form.description, position++);
     for (size_t i = 1; i < node->outputs().size(); ++i) {
         if (node->output(i) != nullptr)
             report(in.limit("output", node->op, i), fmt::format("its output {}", i), position++);
@@ -36,8 +41,28 @@ void inspect(const Inspection& in, Node* node, Faults& faults) {
 
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
-        if (node->domain.empty()) inspect(in, node, faults);
+        if (in.target.imports(qualified_op(*node))) inspect(in, node, faults);
     }
+}
+
+/// The target knows the default only by its name before opset 20.
+Outcome omit_linear_mode(Workshop& /*shop*/, const Fault& fault) {
+    if (!fault.node->is("GridSample") || fault.node->text("mode", "") != "linear") return declined();
+    fault.node->erase("mode");
+    return repaired("omits the mode, which is the default");
+}
+
+Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
+    const Values& outputs = fault.node->outputs();
+    const auto is_unused = [](const Value* value) {
+        return value == nullptr || (value->uses.empty() && !value->is_output());
+    };
+    // The outputs of a BatchNormalization say how it computes.
+    if (outputs.size() < 2 || fault.node->is("BatchNormalization") ||
+        !std::all_of(outputs.begin() + 1, outputs.end(), is_unused))
+        return declined();
+    fault.node->set_outputs({outputs[0]});
+    return {true, "drops the outputs that nothing reads", true};
 }
 
 }  // namespace
@@ -50,10 +75,13 @@ Rule unsupported_option_rule() {
         .problem =
             "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 "
             "builds a ScatterND with a reduction, and overwrites instead.",
-        .repair = "A node whose result is constant is replaced by that result.",
+        .repair =
+            "A node whose result is constant is replaced by that result, and unused outputs are dropped. Other nodes "
+            "are written with plainer operators, except for a BatchNormalization that trains and an LSTM with coupled "
+            "gates.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node},
+        .strategies = {fold_node, omit_linear_mode, drop_unused_outputs, use_plainer_operators},
     };
 }
 

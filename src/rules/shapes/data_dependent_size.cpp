@@ -33,6 +33,13 @@ void detect(const Inspection& in, Faults& faults) {
         if (const Limit* limit = limit_at(in, *node))
             faults.push_back({node, "the length of its output depends on data" + place_of(*node), limit});
     }
+    for (Node* node : in.nodes) {
+        const Limit* limit = node->domain.empty() ? in.limit("data-dependent-operand", node->op) : nullptr;
+        const Facts& indices = in.facts[node->input(1)];
+        if (limit != nullptr && limit_at(in, *node) == nullptr && indices.shape &&
+            indices.shape_origin() == Origin::Data)
+            faults.push_back({node, "the number of its indices depends on data", limit});
+    }
     const auto is_affected = [&](const Node& node) { return limit_at(in, node) != nullptr && !node.is("Loop"); };
     trace_sizes(in, is_affected, [&](const ShapeFlow& flow) {
         const Node* producer = flow.value->producer;

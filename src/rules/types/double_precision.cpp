@@ -26,6 +26,7 @@ bool overflows_float(const Tensor& tensor) {
 Outcome narrow_to_float(Workshop& shop, const Fault& fault) {
     if (fault.severity == Severity::Warning) return declined();
     const Web web = Web::around(*fault.value, shop.facts);
+    if (!web.is_whole(shop.facts)) return declined();
     if (!is_plain_data(web)) return declined("it reaches an operator that trtmend does not know");
     for (const Value* value : web.values) {
         if (const auto tensor = value->constant(); tensor && overflows_float(*tensor))

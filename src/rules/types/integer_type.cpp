@@ -57,6 +57,7 @@ void detect(const Inspection& in, Faults& faults) {
 
 Outcome widen_type(Workshop& shop, const Fault& fault) {
     const Web web = Web::around(*fault.value, shop.facts);
+    if (!web.is_whole(shop.facts)) return declined();
     const WideningOptions options{.has_int64 = shop.target.limit("narrowed/int64") == nullptr,
                                   .reduces_exactly = shop.target.limit("reduces-integers-as-float") == nullptr,
                                   .keeps_interface = shop.target.limit("type/" + name_of(web.type)) == nullptr};

@@ -1,7 +1,14 @@
+#include <algorithm>
+
+#include "rewrite/emitter.h"
+#include "rules/decomposing.h"
 #include "rules/rule_list.h"
+#include "rules/shape_flow.h"
 
 namespace trtmend {
 namespace {
+
+constexpr int64_t middle_of_uint8 = 128;
 
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
@@ -16,6 +23,60 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+void make_symmetric(Node& node, const Analysis& facts) {
+    const Ints dims = facts[node.input(1)].static_shape().value();
+    node.set_input(
+        2, Emitter(node).constant(Tensor::of_integers(DataType::Int8, dims, Ints(element_count(dims).value()))));
+    node.erase("output_dtype");
+}
+
+/// uint8 around 128 holds the same steps as int8 around 0.
+Outcome shift_pair_to_int8(Workshop& shop, const Fault& fault) {
+    const Node* source = fault.node->is("QuantizeLinear") ? fault.node : fault.node->input(0)->producer;
+    if (source == nullptr || !source->is("QuantizeLinear") || source->output()->is_output()) return declined();
+    std::vector<Node*> nodes{source->output()->producer};
+    for (const Use& use : source->output()->uses) {
+        if (!use.node->is("DequantizeLinear") || use.index != 0) return declined();
+        nodes.push_back(use.node);
+    }
+    const auto is_centred = [&](const Node* node) {
+        const Facts& zero_point = shop.facts[node->input(2)];
+        return zero_point.type == DataType::UInt8 && zero_point.range.within(Range::of(double{middle_of_uint8})) &&
+               shop.facts[node->input(1)].static_shape();
+    };
+    if (!std::ranges::all_of(nodes, is_centred)) return declined();
+    for (Node* node : nodes) make_symmetric(*node, shop.facts);
+    source->output()->declared.set(DataType::Int8);
+    return {true, "quantizes to int8 around 0, which has the same steps", true};
+}
+
+Outcome centre_weights(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    const auto weights = node.is("DequantizeLinear") ? node.input(0)->constant() : std::nullopt;
+    const auto zero =
+        node.input(2) != nullptr ? node.input(2)->constant() : Tensor::of_integers(DataType::Int8, {}, {0});
+    if (!weights || bits_of(weights->type) != 8 || !is_integer(weights->type) || !zero || zero->size() == 0 ||
+        zero->dims.size() > 1 || !shop.facts[node.input(1)].static_shape())
+        return declined();
+    const size_t inner =
+        zero->size() == 1 ? 1 : volume(to_shape(weights->dims), axis_of(node, 1, weights->dims.size()) + 1).offset();
+    Ints centred = weights->integers();
+    for (size_t i = 0; i < centred.size(); ++i) {
+        centred[i] -= zero->integer_at(i / inner % zero->size());
+        if (centred[i] < INT8_MIN || centred[i] > INT8_MAX) return declined();
+    }
+    node.set_input(0, Emitter(node).constant(Tensor::of_integers(DataType::Int8, weights->dims, centred)));
+    make_symmetric(node, shop.facts);
+    return repaired("stores the weights as int8 around 0");
+}
+
+Outcome store_as_float(Workshop& shop, const Fault& fault) {
+    const bool is_bias = shop.facts[fault.node->input(0)].type == DataType::Int32;
+    if (!fault.node->is("DequantizeLinear") || !fold_node(shop, fault).is_done) return declined();
+    return repaired(is_bias ? "stores the bias as floats, as the target's INT8 layers take it"
+                            : "stores the weights as floats, so the speed and the size of INT8 are lost here");
+}
+
 }  // namespace
 
 Rule quantization_rule() {
@@ -24,8 +85,14 @@ Rule quantization_rule() {
         .name = "quantization",
         .title = "The target lacks this kind of quantization",
         .problem = "TensorRT quantizes symmetrically, with a zero point of 0, and not to uint8 or int32.",
+        .repair =
+            "INT8 is kept where that is exact: uint8 around 128 becomes int8 around 0, weights are centred if they "
+            "then "
+            "fit, and an int32 bias becomes float. Anything else is computed in float with the same rounding, which "
+            "loses the speed of INT8; the report says where.",
         .advice = "Quantize again with symmetric int8 activations and weights, and leave biases in float.",
         .detect = detect,
+        .strategies = {shift_pair_to_int8, centre_weights, store_as_float, use_plainer_operators},
     };
 }
 

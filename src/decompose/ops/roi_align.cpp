@@ -1,6 +1,6 @@
 // RoiAlign in plain operators, with ONNX Runtime's treatment of the borders.
 
-#include "rewrite/decompositions.h"
+#include "decompose/recipe.h"
 
 namespace trtmend {
 namespace {
@@ -87,9 +87,7 @@ Value* channels_last(Value* image, const Shape& flat) {
     return e.reshape_to(e.transpose(image, {0, 2, 3, 1}), flat);
 }
 
-}  // namespace
-
-Value* decompose_roi_align(Emitter& e, const Node& node, const Analysis& facts) {
+Value* align_regions(Emitter& e, const Node& node, const Analysis& facts) {
     const Shape& image = known_shape(facts, node.input(0));
     const Shape& result = known_shape(facts, node.output());
     const int64_t grid = node.integer("sampling_ratio", 0);
@@ -132,6 +130,12 @@ Value* decompose_roi_align(Emitter& e, const Node& node, const Analysis& facts) 
                     values})
             : e.reduce("ReduceMax", e.mul(typed(e.reshape_to(weights, {bins, taps, 1})), values), 1, false);
     return e.transpose(e.reshape_to(pooled, {regions, result[2], result[3], channels}), {0, 3, 1, 2});
+}
+
+}  // namespace
+
+void add_roi_align_recipes(Decompositions& all) {
+    all.add({"RoiAlign"}, [](Recipe& r) -> Values { return {align_regions(r, r.subject, r.facts)}; });
 }
 
 }  // namespace trtmend

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "analysis/analysis.h"
+
+namespace trtmend {
+
+/// A use of an operator that some importer lacks.
+struct Form {
+    /// As in the table of limits, after "form/OPERATOR/".
+    std::string_view key;
+    std::string description;
+};
+
+std::vector<Form> forms_of(const Node& node, const Analysis& facts);
+
+}  // namespace trtmend

@@ -1,0 +1,84 @@
+#include "verify/stand_ins.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "io/libonnx.h"
+#include "io/model_encoder.h"
+#include "ir/walk.h"
+#include "rewrite/edit.h"
+#include "rewrite/emitter.h"
+#include "rewrite/subgraphs.h"
+
+namespace trtmend {
+namespace {
+
+constexpr int64_t length_of_an_open_axis = 3;
+
+bool is_custom(const Node* node) {
+    // ONNX Runtime keeps these of its own in the standard's domain.
+    const bool is_runtime_s =
+        node->domain.starts_with("com.microsoft") ||
+        is_one_of(node->op,
+                  {"Affine", "Crop", "DynamicSlice", "ImageScaler", "LayerNormalization", "MeanVarianceNormalization",
+                   "ParametricSoftplus", "ScaledTanh", "SimplifiedLayerNormalization", "ThresholdedRelu"});
+    return !is_runtime_s && node->subgraphs().empty() && node->output() != nullptr && !libonnx::is_standard(*node);
+}
+
+Value* length_of(Emitter& e, const DeclaredDim& dim, const Model& model) {
+    if (dim.size) return e.ints({*dim.size});
+    for (Value* input : dim.name.empty() ? Values{} : model.inputs()) {
+        const auto dims = input->declared.shape.value_or(std::vector<DeclaredDim>{});
+        const auto same = std::ranges::find(dims, dim.name, &DeclaredDim::name);
+        if (same != dims.end()) return e.length(input, same - dims.begin());
+    }
+    return e.ints({length_of_an_open_axis});
+}
+
+Value* noise_for(const Value& output, Node& node, const Analysis& facts) {
+    Emitter e(node);
+    Value* noise = e.real(0);
+    if (const auto& dims = output.declared.shape; dims && !dims->empty()) {
+        Values lengths;
+        for (const DeclaredDim& dim : *dims) lengths.push_back(length_of(e, dim, *node.graph->model));
+        noise = e.op("Expand", {noise, e.concat(lengths)});
+    } else if (!dims && node.input(0) != nullptr) {
+        noise = e.op("Expand", {noise, e.op("Shape", {node.input(0)})});
+    }
+    const DataType type =
+        output.declared.type != DataType::Undefined ? output.declared.type : facts[node.input(0)].type;
+    // As integers it is 0 or 1, which suits most indices and counts.
+    noise = e.op("RandomUniformLike", {noise}, {{"low", is_float(type) ? -2.0F : 0.0F}, {"high", 2.0F}});
+    return type != DataType::Undefined ? e.cast(noise, type) : noise;
+}
+
+}  // namespace
+
+std::vector<std::string> stand_in_for_custom_operators(Model& model) {
+    if (std::ranges::none_of(model.graph.nodes, is_custom)) return {};
+    model.opsets.try_emplace("", 13);
+    remove_dead_code(model);
+    std::vector<std::string> replaced;
+    for (Node* node : std::vector(model.graph.nodes.begin(), model.graph.nodes.end())) {
+        if (!is_custom(node)) continue;
+        const Analysis facts(model);
+        const size_t attributes = std::hash<std::string>()(encode_attributes(*node).flatten());
+        for (size_t i = 0; i < node->inputs().size(); ++i) {
+            if (node->input(i) == nullptr) continue;
+            Value* copy = Emitter(*node).op("Identity", {node->input(i)});
+            copy->name = fmt::format("input {} of {} '{}' ({:08x})", i, node->op, node->output()->name,
+                                     static_cast<uint32_t>(attributes));
+            model.graph.outputs.push_back(copy);
+        }
+        if (std::ranges::count(replaced, node->op) == 0) replaced.push_back(node->op);
+        Values noise;
+        for (const Value* output : node->outputs())
+            noise.push_back(output != nullptr ? noise_for(*output, *node, facts) : nullptr);
+        replace_node(*node, noise);
+    }
+    return replaced;
+}
+
+}  // namespace trtmend

@@ -1,0 +1,89 @@
+"""Holds what `trtmend check` foresees against what a real builder does with the same, unrepaired models.
+
+A case is a folder, as in tests/corpus/. The builder is the project's TensorRT-RTX, unless --verdicts gives those of
+another. This script needs tests/requirements.txt.
+"""
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+import cases  # noqa: E402
+
+RTX = ROOT / ".toolchain/tensorrt-rtx/bin/python"
+
+
+def rtx_refuses(case: Any) -> bool | None:
+    """None where the case lacks the values of a shape tensor, so that nothing can be said."""
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        model = cases.load_model(case.path)
+        onnx.save(model, work / "model.onnx")
+        # As in trtexec, the entry of a static input holds its values.
+        static = {
+            value.name: all(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in model.graph.input
+        }
+        profile = {name: ends | {"values": static[name]} for name, ends in case.shapes.items()}
+        request = {"prefers_rtx": True, "model": "model.onnx", "engine": "engine", "profile": profile, "pools": {}}
+        request |= {"plugins": [], "tactic_sources": [], "old_timing_cache": None, "new_timing_cache": None}
+        request |= {"strongly_typed": False, "int8": False, "no_tf32": False}
+        (work / "request").write_text(json.dumps(request))
+        subprocess.run([RTX, ROOT / "src/engine/worker.py", "request", "answer"], cwd=work, capture_output=True)
+        if (work / "engine").exists():
+            return False
+        answer = json.loads((work / "answer").read_text()) if (work / "answer").exists() else {}
+        return None if answer.get("stage") == "usage" else True
+
+
+def read_verdicts(path: Path) -> dict[str, bool]:
+    """A table with the columns `case` and `verdict`."""
+    with path.open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    failures = ("refuses", "crashes", "WRONG")
+    return {
+        row["case"]: row["verdict"].endswith(failures) for row in rows if row["verdict"].endswith((*failures, "right"))
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--target", default="rtx")
+    parser.add_argument("--verdicts", type=Path)
+    parser.add_argument("--jobs", type=int, default=2)
+    options = parser.parse_args()
+    recorded = read_verdicts(options.verdicts) if options.verdicts else None
+
+    def outcome(folder: Path) -> str:
+        case = cases.Case.load(folder)
+        fails = rtx_refuses(case) if recorded is None else recorded.get(case.name)
+        if fails is None:
+            return "no verdict"
+        check = [ROOT / "build/trtmend", "check", case.path, "--target", options.target, *case.flags()]
+        foresees = subprocess.run(check, capture_output=True).returncode == 1
+        result = ("foreseen" if foresees else "MISSED") if fails else ("FALSE ALARM" if foresees else "accepted")
+        if result.isupper():
+            print(f"{result}\t{case.name}", flush=True)
+        return result
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        counts = Counter(pool.map(outcome, options.folders))
+    print(f"Failures foreseen: {counts['foreseen']} of {counts['foreseen'] + counts['MISSED']}")
+    print(f"False alarms: {counts['FALSE ALARM']} of {counts['FALSE ALARM'] + counts['accepted']}")
+    print(f"Without a verdict: {counts['no verdict']}")
+
+
+if __name__ == "__main__":
+    main()
