@@ -146,7 +146,8 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
 
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
-    const bool has_while = target.limit("loop/ignores-condition") == nullptr;
+    const bool has_while = target.limit("loop/ignores-condition") == nullptr &&
+                           (!problem.is_in_a_loop || target.limit("loop/keeps-inner-condition") == nullptr);
     if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
         return by_fixed_point(e, problem, boxes, keys);

@@ -20,6 +20,7 @@ struct NmsProblem {
     /// Broadcasts to the scores; null if every box is a candidate.
     Value* is_candidate = nullptr;
     Value* iou_threshold = nullptr;
+    bool is_in_a_loop = false;
 };
 
 struct NmsResult {

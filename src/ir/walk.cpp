@@ -100,6 +100,11 @@ std::string display_name(const Node& node) {
 
 std::string describe(const Node& node) { return node.op + " '" + display_name(node) + "'"; }
 
+bool is_in_a_loop(const Node& node) {
+    const Node* owner = node.graph->owner;
+    return owner != nullptr && (owner->is("Loop") || is_in_a_loop(*owner));
+}
+
 std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }
 
 bool is_random(const Node& node) {

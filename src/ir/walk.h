@@ -21,6 +21,8 @@ Value* source_of_copy(Value* value);
 bool encloses(const Graph& outer, const Graph& inner);
 /// The node of `graph` that is `node` or holds it; null if there is none.
 Node* ancestor_in(const Graph& graph, Node& node);
+/// Whether a Loop holds the node, at any depth.
+bool is_in_a_loop(const Node& node);
 /// Restores topological order, moving as little as it can. Returns false if there is a cycle.
 bool sort_nodes(Graph& graph);
 

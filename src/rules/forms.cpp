@@ -16,6 +16,9 @@ public:
     std::vector<Form> find() {
         const std::string op = qualified_op(node_);
         if (op == "Attention") add(!fits_fused_kernel(), "unfused", "an attention that its fused kernels do not cover");
+        if (op == "Conv")
+            add(!node_.input(1)->constant() && node_.attribute("kernel_shape") == nullptr, "unstated-kernel",
+                "computed weights without a kernel_shape");
         if (op == "Einsum") inspect_einsum();
         if (op == "MatMul")
             add(in(0).rank() == 1 && in(1).rank() > 2, "vector-by-batch", "a vector times a batch of matrices");
@@ -70,6 +73,7 @@ private:
             });
         };
         add(equation != lowercase(equation), "capitals", "capital letters in its equation");
+        add(!contains(equation, "->"), "implicit", "an equation without an arrow");
         add(contains(equation, "..."), "ellipsis", "an ellipsis");
         add(node_.inputs().size() > 2, "many-inputs", "more than two inputs");
         add(std::ranges::any_of(split(equation.substr(0, equation.find("->")), ','), repeats_a_label), "diagonal",
@@ -85,6 +89,7 @@ private:
     }
 
     void inspect_pad() {
+        add(has_any({3}), "axes", "its input `axes`");
         add(changes_outer_axis(2), "outer-axis", "padding in front of the last two axes");
         add(has_any({2}) && !in(2).range.within(Range::of(0.0)), "fill", "a fill other than 0");
     }

@@ -73,7 +73,8 @@ NmsResult solve(Step& s, const std::vector<Node*>& siblings, const Shape& each, 
                                  .has_centres = s.subject.integer("center_point_box", 0) != 0,
                                  .scores = scores,
                                  .is_candidate = valid,
-                                 .iou_threshold = s.in(3) != nullptr ? s.to_scalar(s.in(3)) : s.real(0)});
+                                 .iou_threshold = s.in(3) != nullptr ? s.to_scalar(s.in(3)) : s.real(0),
+                                 .is_in_a_loop = is_in_a_loop(s.subject)});
     const auto most = s.facts(s.in(2)).scalar();
     if (!most || !proven(less_equal(kept, *most))) {
         Value* limit = s.in(2) != nullptr ? s.to_scalar(s.in(2)) : s.integer(0);

@@ -14,7 +14,8 @@ enum Kind : uint8_t {
     IterationWithoutCount,
     NoIteration,
     IgnoredCondition,
-    UndefinedCondition
+    UndefinedCondition,
+    StaleCondition
 };
 
 void inspect(const Inspection& in, Node* loop, Faults& faults) {
@@ -44,6 +45,8 @@ void inspect(const Inspection& in, Node* loop, Faults& faults) {
     report(UndefinedCondition, loop->input(1) == nullptr && !may_stop_early && !body.inputs[1]->uses.empty(),
            "loop/condition-needs-input",
            "its body reads the condition, which the target defines only if the Loop is given one");
+    report(StaleCondition, may_stop_early && is_in_a_loop(*loop), "loop/keeps-inner-condition",
+           "once its condition has failed, the target skips it in the later iterations of the Loop around it");
     report(IgnoredCondition, may_stop_early, "loop/ignores-condition",
            "the target ignores the condition that its body computes");
 }

@@ -4,7 +4,6 @@
 #include "rewrite/emitter.h"
 #include "rewrite/loops.h"
 #include "rewrite/subgraphs.h"
-#include "rewrite/vectorize.h"
 #include "rules/rule_list.h"
 
 namespace trtmend {
@@ -50,11 +49,6 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
-Outcome sum_at_once(Workshop& shop, const Fault& fault) {
-    if (const Refusal refusal = sum_outside(*fault.node, fault.operand, shop.facts)) return declined(*refusal);
-    return {true, "sums its terms outside the Loop", true, {fault.node->subgraph("body").home}};
-}
-
 /// What each of the two Loops then no longer needs is dead code.
 Outcome give_own_loop(Workshop& /*shop*/, const Fault& fault) {
     Node& loop = *fault.node;
@@ -76,12 +70,10 @@ Rule separate_counter_rule() {
         .problem =
             "Where a Loop counts something beside a recurrent network, most builds of TensorRT 8.5 give up to twice "
             "the count. Another build of the same model may be right.",
-        .repair =
-            "A count whose terms need no carried value is summed outside the Loop. Another that is independent of the "
-            "other carried values gets a Loop of its own.",
+        .repair = "A counter that is independent of the other carried values gets a Loop of its own.",
         .advice = "Compute the count outside the loop, with a sum, and export again.",
         .detect = detect,
-        .strategies = {sum_at_once, give_own_loop},
+        .strategies = {give_own_loop},
     };
 }
 

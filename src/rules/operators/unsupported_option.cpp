@@ -52,6 +52,14 @@ Outcome omit_linear_mode(Workshop& /*shop*/, const Fault& fault) {
     return repaired("omits the mode, which is the default");
 }
 
+Outcome state_kernel(Workshop& shop, const Fault& fault) {
+    if (!fault.node->is("Conv")) return declined();
+    const auto dims = shop.facts[fault.node->input(1)].static_shape();
+    if (!dims || dims->size() < 3) return declined("the shape of its weights is not known");
+    fault.node->set("kernel_shape", Ints(dims->begin() + 2, dims->end()));
+    return repaired("states the kernel's shape");
+}
+
 Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
     const Values& outputs = fault.node->outputs();
     const auto is_unused = [](const Value* value) {
@@ -81,7 +89,7 @@ Rule unsupported_option_rule() {
             "gates.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, drop_unused_outputs, use_plainer_operators},
+        .strategies = {fold_node, omit_linear_mode, state_kernel, drop_unused_outputs, use_plainer_operators},
     };
 }
 
