@@ -92,7 +92,7 @@ Expr Lowering::bound(const Expr& size) {
         const auto choice = ledger_.choice_for(*symbol.source);
         const auto own = bounder_->upper(root);
         if (choice && !(own && proven(less_equal(*own, *choice)))) assumed_.try_emplace(root, *choice);
-        if (!upper && !(own && root.bounds().lo > -longest_axis / 2)) assumed_.try_emplace(root, default_bound);
+        if (!upper && (!own || root.bounds().lo <= -longest_axis / 2)) assumed_.try_emplace(root, default_bound);
     }
     if (assumed_.size() > before) throw AssumptionAdded();
     if (!upper) throw CannotRewrite("nothing bounds the size " + size.text());

@@ -76,6 +76,7 @@ std::vector<std::string_view> operators_with_recipes() {
 }
 
 Refusal decompose(Node& node, const Analysis& facts, const Target& target) {
+    if (facts.validity(node) == Validity::Fails) return "it cannot run: " + facts.failure(node);
     const Decomposition recipe = recipe_for(qualified_op(node));
     if (recipe == nullptr) return can_decompose(node.op) ? inline_function(node, facts) : Refusal("");
     if (node.graph->model->opset() < opset_of_repairs)

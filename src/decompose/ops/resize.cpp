@@ -52,7 +52,8 @@ std::vector<ResizedAxis> resized_axes(Recipe& r) {
     std::vector<ResizedAxis> parts;
     for (int64_t i = 0; i < std::ssize(axes); ++i) {
         const size_t axis = (axes[i] + shape.size()) % shape.size();
-        const Range factor = has_sizes ? Range() : r.known(2).elements.value().at(i).range;
+        const Range factor =
+            r.known(2).elements && !has_sizes ? r.known(2).elements.value().at(i).range : r.known(2).range;
         const std::optional<Expr> length = has_sizes ? std::optional(r.entries(3)[i]) : std::nullopt;
         if (!crops && policy == "stretch" && (has_sizes ? length == shape[axis] : factor.is_point() && factor.lo == 1))
             continue;

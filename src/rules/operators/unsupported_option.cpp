@@ -90,6 +90,7 @@ Rule unsupported_option_rule() {
         .advice = "Export the model without this option.",
         .detect = detect,
         .strategies = {fold_node, omit_linear_mode, state_kernel, drop_unused_outputs, use_plainer_operators},
+        .yields_to_bounds = true,
     };
 }
 

@@ -19,6 +19,9 @@ void detect(const Inspection& in, Faults& faults) {
             faults.push_back({node, "its zero point is not 0", in.limit("asymmetric-quantization")});
         } else if (const Limit* limit = in.limit("quantized-type", name_of(type))) {
             faults.push_back({node, "it quantizes to " + name_of(type), limit});
+        } else if (type == DataType::UInt8 && node->is("QuantizeLinear") && node->input(2) == nullptr) {
+            faults.push_back({node, "without a zero point the target quantizes to int8, and ONNX to uint8",
+                              in.limit("quantizes-to-int8-by-default")});
         }
     }
 }
@@ -70,6 +73,15 @@ Outcome centre_weights(Workshop& shop, const Fault& fault) {
     return repaired("stores the weights as int8 around 0");
 }
 
+Outcome state_zero_point(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    const auto dims = shop.facts[node.input(1)].static_shape();
+    if (fault.limit != shop.target.limit("quantizes-to-int8-by-default") || !dims) return declined();
+    node.set_input(
+        2, Emitter(node).constant(Tensor::of_integers(DataType::UInt8, *dims, Ints(element_count(*dims).value()))));
+    return repaired("states the zero point, and with it the type");
+}
+
 Outcome store_as_float(Workshop& shop, const Fault& fault) {
     const bool is_bias = shop.facts[fault.node->input(0)].type == DataType::Int32;
     if (!fault.node->is("DequantizeLinear") || !fold_node(shop, fault).is_done) return declined();
@@ -92,7 +104,7 @@ Rule quantization_rule() {
             "loses the speed of INT8; the report says where.",
         .advice = "Quantize again with symmetric int8 activations and weights, and leave biases in float.",
         .detect = detect,
-        .strategies = {shift_pair_to_int8, centre_weights, store_as_float, use_plainer_operators},
+        .strategies = {state_zero_point, shift_pair_to_int8, centre_weights, store_as_float, use_plainer_operators},
     };
 }
 
