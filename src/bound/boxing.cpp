@@ -76,8 +76,9 @@ Refusal box_carried_value(Node& loop, size_t index, const Analysis& facts, Bound
                             : std::ranges::mismatch(own, first).in1 - own.begin();
     if (axis >= own.size() || loop.output(index) == nullptr) return "";
     Value& output = *loop.output(index);
-    const auto [most, last] = growth_of(loop, first[axis], own[axis], next[axis], facts);
-    const Capacity capacity(most, output, ledger);
+    const auto growth = growth_of(loop, first[axis], own[axis], next[axis], facts);
+    const std::optional<Expr>& last = growth.second;
+    const Capacity capacity(growth.first, output, ledger);
 
     Emitter before(loop);
     const Carried count = add_carried(loop, before.length(loop.input(index + 2), axis), DataType::Int64);

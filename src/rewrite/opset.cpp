@@ -66,7 +66,7 @@ private:
         const auto sizes = facts_[reshape.input(1)].integers();
         const Shape own = facts_[reshape.input(0)].shape.value_or(Shape{});
         for (size_t axis = 0; sizes && axis < sizes->size(); ++axis) {
-            if (!refuted(equal((*sizes)[axis], 0)) && !(axis < own.size() && own[axis] == (*sizes)[axis])) return false;
+            if (!refuted(equal((*sizes)[axis], 0)) && (axis >= own.size() || own[axis] != (*sizes)[axis])) return false;
         }
         return sizes.has_value();
     }

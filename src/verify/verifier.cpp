@@ -59,6 +59,12 @@ std::vector<const Graph*> reachable_but_unvisited(const InputSpace& space, const
     return graphs;
 }
 
+/// Where a generated input with this failure, or none, is counted.
+size_t& count_of(const std::string& failure, Verification& result) {
+    if (failure == overflow_reason) return result.overflowed;
+    return failure.empty() ? result.generated : result.dropped;
+}
+
 std::string describe_branch(const Graph& graph) {
     const Node& owner = *graph.owner;
     if (!owner.is("If")) return "the body of " + describe(owner);
@@ -248,8 +254,7 @@ Verification Verifier::verify(const fs::path& candidate, const InputSpace& space
             const std::string failure =
                 comparison.compare_on(generator.make(sizes, attempt, "a generated input " + origin),
                                       std::max<Seconds>(deadline - Clock::now(), shortest_limit), true);
-            if (failure == overflow_reason) ++result.overflowed;
-            if (failure != overflow_reason) ++(failure.empty() ? result.generated : result.dropped);
+            ++count_of(failure, result);
             if (!failure.empty()) last_failure = failure;
             if (failure.empty() || style == 0) return;
         }

@@ -59,8 +59,9 @@ Formula by_sorting(Recipe& r, const Scatter& s) {
     const int64_t longest = length.bounds().hi;
     const DataType type = s.data.type();
     const Formula unsorted = s.targets.to(DataType::Float);
-    const auto [sorted, order] = r.top_k(unsorted.join(unsorted.like(-1).expand({1}), 0), length, 0);
-    Formula totals = s.updates.join(s.data.like(0).expand({1, s.width}), 0).gather(order);
+    const auto ranked = r.top_k(unsorted.join(unsorted.like(-1).expand({1}), 0), length, 0);
+    Value* sorted = ranked.first;
+    Formula totals = s.updates.join(s.data.like(0).expand({1, s.width}), 0).gather(ranked.second);
     Value* own = r.positions(length);
     Value* rows = r.count_to(s.rows, DataType::Float);
     Value* last = r.size(length - 1);

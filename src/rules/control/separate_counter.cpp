@@ -29,7 +29,7 @@ void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (limit == nullptr || !node->is("Loop") || !never_stops_early(*node, in.unconditional)) continue;
         const Graph& body = node->subgraph("body");
-        if (std::all_of(body.inputs.begin(), body.inputs.end(), is_single)) continue;
+        if (std::ranges::all_of(body.inputs, is_single)) continue;
         for (size_t i = 0; i < carried_count(*node); ++i) {
             const Value* own = body.inputs[i + 2];
             Values others = body.outputs;
