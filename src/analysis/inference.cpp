@@ -30,6 +30,18 @@ const OperatorRules& operator_rules() {
     return rules;
 }
 
+/// Some targets import these of ONNX Runtime's operators, so they stay, and what follows them must still be understood.
+void infer_runtime_operator(Inference& n) {
+    const std::string op = qualified_op(n.node);
+    const bool attends = op == "com.microsoft.MultiHeadAttention";
+    if (!attends && !is_one_of(op, {"LayerNormalization", "com.microsoft.Gelu"})) return;
+    n.out().type = n.in(op == "LayerNormalization" ? 1 : 0).type;
+    Shape shape = n.shape(0);
+    if (attends && (shape.size() != 3 || n.shape(2).size() != 3)) n.give_up();
+    if (attends) shape[2] = n.shape(2)[2];
+    n.out().shape = shape;
+}
+
 bool is_small(const Facts& facts) {
     const auto dims = facts.static_shape();
     return dims && element_count(*dims).value_or(INT64_MAX) <= most_elements;
@@ -75,6 +87,7 @@ void Inference::apply_rule() {
         visit(*inner);
     }
     if (node.subgraphs().empty()) apply_onnx_inference();
+    if (!libonnx::is_standard(node)) infer_runtime_operator(*this);
 }
 
 /// Symbolic sizes travel through libonnx as dimension names: their positions in a list.

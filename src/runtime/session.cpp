@@ -35,6 +35,8 @@ Ort::SessionOptions session_options(Optimize optimize) {
     // Several sessions take turns, so none may hold on to cores or memory.
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     options.DisableCpuMemArena();
+    // Without VNNI, the fast product of uint8 and int8 saturates in 16 bits.
+    options.AddConfigEntry("session.x64quantprecision", "1");
     return options;
 }
 

@@ -8,6 +8,7 @@ namespace trtmend {
 namespace {
 
 constexpr DataType real = DataType::Float;
+constexpr double widest_reach = 255;
 
 /// Three operands in a row: integers, their scale, and their zero point.
 struct Quantized {
@@ -67,7 +68,7 @@ struct DynamicRange {
         const Formula zero_value = x.like(0);
         const Formula low = x.op("ReduceMin", {}, {{"keepdims", int64_t{0}}}).op("Min", {zero_value});
         const Formula high = x.op("ReduceMax", {}, {{"keepdims", int64_t{0}}}).op("Max", {zero_value});
-        scale = where(high > low, (high - low) / 255, 1);
+        scale = where(is_equal(high, low), x.like(1), (high - low) / 255);
         zero = (-low / scale).op("Clip", {zero_value, x.like(255)}).op("Round");
         steps = ((x / scale).op("Round") + zero).op("Clip", {zero_value, x.like(255)});
     }
@@ -78,29 +79,67 @@ Values quantize_dynamically(Recipe& r) {
     return {range.steps.to(DataType::UInt8), range.scale, range.zero.to(DataType::UInt8)};
 }
 
+/// The largest distance of an operand's integers from their zero point.
+double reach_of(const Recipe& r, const Quantized& x) {
+    const Range steps = r.known(x.data).range + -(r.has(x.zero) ? r.known(x.zero).range : Range::of(0.0));
+    return std::clamp(std::max(steps.hi, -steps.lo), 1.0, widest_reach);
+}
+
+/// A float sum rounds above 2^24, and a later quantizer would turn that into a whole step. So a long sum is taken in
+/// parts, which are added as integers. `part` sums over a span of an axis, each entry of which adds at most `each`.
+Formula sum_in_parts(const Expr& length, double each, const std::function<Formula(int64_t, int64_t)>& part) {
+    const auto longest = static_cast<int64_t>(exact_integers(real).hi / each);
+    if (longest < 1 || (!length.is_constant() && length.bounds().hi > longest))
+        Recipe::refuse("its sums may be too large for a float");
+    if (length.bounds().hi <= longest) return part(0, 0);
+    Formula sum;
+    for (int64_t start = 0; start < length.offset(); start += longest) {
+        const Formula more = part(start, std::min(start + longest, length.offset())).to(DataType::Int32);
+        sum = sum.is_set() ? sum + more : more;
+    }
+    return sum;
+}
+
+/// An end of 0 stands for the whole axis.
+Formula span_of(const Formula& x, size_t axis, int64_t start, int64_t end) {
+    return end == 0 ? x : x.slice(axis, start, end);
+}
+
+/// The operands are centred, and have these shapes. The result is float, or int32 where that might round.
+Formula exact_product(const Formula& a, const Shape& left, const Formula& b, const Shape& right, double each) {
+    if (left.empty() || right.empty()) Recipe::refuse("it multiplies a scalar");
+    const size_t inner = right.size() - std::min<size_t>(right.size(), 2);
+    return sum_in_parts(right[inner], each, [&](int64_t start, int64_t end) {
+        const Formula rows = span_of(a, left.size() - 1, start, end);
+        return matmul(rows, span_of(b, inner, start, end));
+    });
+}
+
 Formula product(Recipe& r, const Quantized& a, const Quantized& b) {
     const Formula left = centred(r, a.data, a.zero, 0, 2);
-    return matmul(left, centred(r, b.data, b.zero));
+    return exact_product(left, r.shape(a.data), centred(r, b.data, b.zero), r.shape(b.data),
+                         reach_of(r, a) * reach_of(r, b));
 }
 
 Formula convolution(Recipe& r, const Quantized& x, const Quantized& weights) {
+    const Shape& shape = r.shape(weights.data);
+    if (shape.size() < 3) Recipe::refuse("its weights have no kernel");
     const Formula image = centred(r, x.data, x.zero);
-    return image.op("Conv", {centred(r, weights.data, weights.zero, 0, r.shape(weights.data).size())},
-                    r.subject.attributes);
+    const Formula kernel = centred(r, weights.data, weights.zero, 0, shape.size());
+    const int64_t groups = r.subject.integer("group", 1);
+    const double each = reach_of(r, x) * reach_of(r, weights) * static_cast<double>(volume(shape, 2).bounds().hi);
+    return sum_in_parts(shape[1], std::max(each, 1.0), [&](int64_t start, int64_t end) {
+        Formula channels = groups == 1 ? span_of(image, 1, start, end) : image;
+        if (groups > 1 && end > 0) {
+            const Formula firsts = (r.count_to(groups) * r.size(shape[1])).unsqueeze({1});
+            channels = image.gather((firsts + r.count_to(end - start) + static_cast<double>(start)).flatten(), 1);
+        }
+        return channels.op("Conv", {span_of(kernel, 1, start, end)}, r.subject.attributes);
+    });
 }
 
-/// A float sum rounds above 2^24, which is harmless only where the result becomes a float anyway.
 Values integer_sums(Recipe& r) {
-    const bool convolves = r.subject.is("ConvInteger");
-    const Expr terms = convolves ? volume(r.shape(1), 1) : r.shape(0).at(r.shape(0).size() - 1);
-    const Value& output = *r.subject.output();
-    const auto makes_float = [&](const Use& use) {
-        return use.node->is("Cast") && is_float(r.facts[use.node->output()].type);
-    };
-    if (terms.bounds().hi > (1 << 24) / (255 * 255) &&
-        (output.is_output() || !std::ranges::all_of(output.uses, makes_float)))
-        Recipe::refuse("its sums may be too large for a float, and are used as integers");
-    return {(convolves ? convolution : product)(r, {0, 0, 2}, {1, 0, 3}).to(DataType::Int32)};
+    return {(r.subject.is("ConvInteger") ? convolution : product)(r, {0, 0, 2}, {1, 0, 3}).to(DataType::Int32)};
 }
 
 bool is_symmetric(const Recipe& r, size_t scale) {
@@ -128,28 +167,33 @@ Values linear_layer(Recipe& r) {
         return {between_quantizers(r, convolves)};
     const size_t rank = convolves ? r.shape(3).size() : 2;
     Formula sums = (convolves ? convolution : product)(r, {0}, {3});
-    if (r.has(8)) sums = sums + r.in(8).to(real).along(1, rank);
+    if (r.has(8)) sums = sums + r.in(8).to(sums.type()).along(1, rank);
     const Formula gain = per_channel(r, 1, 0, 2) * per_channel(r, 4, 1, rank) / per_channel(r, 6, 0, 2);
-    return {requantized(r, sums * gain, 7, r.in(7).type())};
+    return {requantized(r, sums.to(real) * gain, 7, r.in(7).type())};
 }
 
 Values dynamic_product(Recipe& r) {
     const DynamicRange a(r.in(0));
-    const Formula result = matmul(a.steps - a.zero, centred(r, 1, 3)) * (a.scale * r.in(2));
+    const Formula steps = a.steps - a.zero;
+    const Formula sums =
+        exact_product(steps, r.shape(0), centred(r, 1, 3), r.shape(1), widest_reach * reach_of(r, {1, 2, 3}));
+    const Formula result = sums.to(real) * (a.scale * r.in(2));
     return {r.has(4) ? result + r.in(4) : result};
 }
 
 Values product_to_float(Recipe& r) {
     const Formula scales = per_channel(r, 2, 0, 2) * r.in(3).to(real);
-    const Formula result = (product(r, {0, 2, 4}, {1, 3, 5}) * scales).to(r.in(2).type());
+    const Formula result = (product(r, {0, 2, 4}, {1, 3, 5}).to(real) * scales).to(r.in(2).type());
     return {r.has(6) ? result + r.in(6) : result};
 }
 
 Values general_product(Recipe& r) {
     const Formula a = centred(r, 0, 2);
     const Formula b = r.flag("transB") ? centred(r, 3, 5, 0, 2).transpose({1, 0}) : centred(r, 3, 5);
-    Formula sums = matmul(r.flag("transA") ? a.transpose({1, 0}) : a, b);
-    if (r.has(6)) sums = sums + r.in(6).to(real);
+    const Shape inner(2, r.shape(3, 2)[r.flag("transB") ? 1 : 0]);
+    Formula sums =
+        exact_product(r.flag("transA") ? a.transpose({1, 0}) : a, inner, b, inner, reach_of(r, {0}) * reach_of(r, {3}));
+    sums = (r.has(6) ? sums + r.in(6).to(sums.type()) : sums).to(real);
     const Formula gain = r.in(1) * r.subject.real("alpha", 1) * r.in(4);
     return {r.has(7) ? requantized(r, sums * (gain / r.in(7)), 8, r.in(0).type()) : sums * gain};
 }
