@@ -14,7 +14,7 @@ FIXTURES = [Case.load(file) for file in sorted(HERE.glob("rules/*/*.onnxtxt"))]
 FOR_RTX = [case for case in FIXTURES if "rtx" in case.header["target"] and case.header["expect"] != ["open"]]
 
 
-@pytest.mark.parametrize("target", ["rtx", "8.5", "10.7"])
+@pytest.mark.parametrize("target", ["rtx", "7.1", "8.5", "10.7"])
 @pytest.mark.parametrize("case", CORPUS, ids=lambda case: case.name)
 def test_corpus_outputs_are_unchanged_on_samples_that_trtmend_never_saw(trtmend, case, target):
     trtmend("fix", case.path, "-o", "fixed.onnx", "--target", target, *case.flags())

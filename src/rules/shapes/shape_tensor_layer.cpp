@@ -16,8 +16,10 @@ const Limit* limit_on(const Inspection& in, const Node& producer, const Value& v
         if (is_folded || producer.input(0)->constant()) return nullptr;
     }
     if (const Limit* limit = in.limit("shape-layer", producer.op)) return limit;
-    return is_float(in.facts[&value].type) && in.facts[&value].origin != Origin::Data ? in.limit("float-shape-tensor")
-                                                                                      : nullptr;
+    const Facts& facts = in.facts[&value];
+    if (facts.origin == Origin::Data) return nullptr;
+    if (is_float(facts.type)) return in.limit("float-shape-tensor");
+    return facts.rank() > 1 && facts.origin != Origin::Constant ? in.limit("matrix-shape-tensor") : nullptr;
 }
 
 void detect(const Inspection& in, Faults& faults) {
@@ -30,9 +32,10 @@ void detect(const Inspection& in, Faults& faults) {
         const Limit* limit = limit_on(in, *producer, *flow.value);
         // Where a TopK may feed a size, it too runs on the GPU.
         if (limit == nullptr) return !producer->is("TopK");
+        const char* kind = is_float(facts.type) ? "float tensor" : "matrix";
         faults.push_back(flow.fault(
             fmt::format("it computes a size of {}, which the target does not let a {} do", describe(flow.victim()),
-                        in.limit("shape-layer", producer->op) != nullptr ? producer->op : "float tensor"),
+                        in.limit("shape-layer", producer->op) != nullptr ? producer->op : kind),
             limit));
         return false;
     });
