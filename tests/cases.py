@@ -71,16 +71,16 @@ def load_model(path):
     return onnx.parser.parse_model(path.read_text()) if path.suffix == ".onnxtxt" else onnx.load(path)
 
 
-def converted(sample, path):
+def converted(sample, model):
     """A repair may have changed the types of the inputs."""
-    inputs = load_model(path).graph.input
+    inputs = model.graph.input
     kinds = {value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type) for value in inputs}
     return {name: array.astype(kinds[name]) for name, array in sample.items()}
 
 
 def run_model(path, sample):
     model = load_model(path)
-    outputs = ort.InferenceSession(model.SerializeToString()).run(None, converted(sample, path))
+    outputs = ort.InferenceSession(model.SerializeToString()).run(None, converted(sample, model))
     return dict(zip((value.name for value in model.graph.output), outputs, strict=True))
 
 

@@ -20,8 +20,9 @@ sys.path.insert(0, str(ROOT / "tests"))
 import cases  # noqa: E402
 
 
-def milliseconds(model: Path, samples: list[Any], runs: int) -> float:
-    session = ort.InferenceSession(cases.load_model(model).SerializeToString())
+def milliseconds(path: Path, samples: list[Any], runs: int) -> float:
+    model = cases.load_model(path)
+    session = ort.InferenceSession(model.SerializeToString())
     calls = [partial(session.run, None, cases.converted(sample, model)) for sample in samples]
     return 1000 * sum(min(timeit.repeat(call, number=1, repeat=runs)) for call in calls)
 

@@ -7,7 +7,6 @@
 #include "decompose/recipe.h"
 #include "io/libonnx.h"
 #include "ir/walk.h"
-#include "rewrite/opset.h"
 
 namespace trtmend {
 namespace {
@@ -75,19 +74,16 @@ std::vector<std::string_view> operators_with_recipes() {
     return {names.begin(), names.end()};
 }
 
-Refusal decompose(Node& node, const Analysis& facts, const Target& target) {
+Refusal decompose(Node& node, const Analysis& facts) {
     if (facts.validity(node) == Validity::Fails) return "it cannot run: " + facts.failure(node);
     const Decomposition recipe = recipe_for(qualified_op(node));
     if (recipe == nullptr) return can_decompose(node.op) ? inline_function(node, facts) : Refusal("");
-    if (node.graph->model->opset() < opset_of_repairs)
-        return "its rewrite needs opset 11 or later; export the model with that";
-    Recipe work(node, facts, target);
+    Recipe work(node, facts);
     Values results = recipe(work);
     results.resize(node.outputs().size());
     for (size_t i = 0; i < results.size(); ++i) {
         if (node.output(i) == nullptr || results[i] != nullptr) continue;
-        if (!node.output(i)->uses.empty() || node.output(i)->is_output())
-            return fmt::format("there is no rewrite of its output {}", i);
+        if (is_used(node.output(i))) return fmt::format("there is no rewrite of its output {}", i);
         results[i] = results[0];
     }
     replace_node(node, results);

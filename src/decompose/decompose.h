@@ -1,7 +1,6 @@
 #pragma once
 
 #include "rewrite/edit.h"
-#include "target/target.h"
 
 namespace trtmend {
 
@@ -12,7 +11,7 @@ bool can_decompose(std::string_view op);
 std::vector<std::string_view> operators_with_recipes();
 
 /// Replaces a node by plainer ones: by a recipe from ops/, or else by the function that ONNX defines it with. The
-/// refusal is empty if there is neither. May throw CannotRewrite.
-Refusal decompose(Node& node, const Analysis& facts, const Target& target);
+/// refusal is empty if there is neither. The model has at least `opset_of_repairs`. May throw CannotRewrite.
+Refusal decompose(Node& node, const Analysis& facts);
 
 }  // namespace trtmend

@@ -5,7 +5,6 @@
 
 #include "decompose/formula.h"
 #include "rewrite/edit.h"
-#include "target/target.h"
 
 // Operators written with plainer ones. A recipe may use any operator of opset 11: those that the target lacks are
 // decomposed in turn.
@@ -15,12 +14,10 @@ namespace trtmend {
 /// The decomposition of one node. Methods that find no answer throw CannotRewrite.
 class Recipe : public Emitter {
 public:
-    Recipe(Node& source, const Analysis& known, const Target& wanted)
-        : Emitter(source), subject(source), facts(known), target(wanted) {}
+    Recipe(Node& source, const Analysis& known) : Emitter(source), subject(source), facts(known) {}
 
     const Node& subject;
     const Analysis& facts;
-    const Target& target;
 
     [[noreturn]] static void refuse(const std::string& reason) { throw CannotRewrite(reason); }
     bool has(size_t input) const { return subject.input(input) != nullptr; }

@@ -9,6 +9,9 @@ namespace trtmend {
 /// The inclusive sums along an axis, by doubling steps.
 Value* running_sum(Emitter& e, Value* x, const Shape& shape, size_t axis, DataType type);
 
+/// For a Pad that fills with no constant: where a position of its result, less the padding in front, reads from.
+Value* source_of_padding(Emitter& e, Value* at, const Expr& length, const std::string& mode);
+
 /// For the indices of GatherElements or ScatterElements, the places in the flattened data.
 Formula flat_element_indices(Recipe& r);
 /// For the indices of GatherND or ScatterND: how many axes they span, and the rows when those are flattened.

@@ -107,6 +107,17 @@ bool is_in_a_loop(const Node& node) {
 
 std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }
 
+bool is_view(const Node& node) {
+    return node.domain.empty() && is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"});
+}
+
+bool is_quantized(const Node& node) {
+    return contains(node.op, "uantize") || contains(node.op, "Integer") || node.op.starts_with("QLinear") ||
+           node.op == "QGemm";
+}
+
+bool is_used(const Value* value) { return value != nullptr && (!value->uses.empty() || value->is_output()); }
+
 bool is_random(const Node& node) {
     return node.op.starts_with("Random") || is_one_of(node.op, {"Bernoulli", "Multinomial"}) ||
            (node.is("Dropout") && node.input(2) != nullptr);

@@ -33,5 +33,11 @@ std::string describe(const Node& node);
 /// "Relu", or "com.microsoft.Gelu".
 std::string qualified_op(const Node& node);
 bool is_random(const Node& node);
+/// Whether it keeps its first operand's entries in their order, and changes only the shape.
+bool is_view(const Node& node);
+/// Whether it makes, reads or computes with quantized tensors.
+bool is_quantized(const Node& node);
+/// By a node, or as an output of its graph. False for null.
+bool is_used(const Value* value);
 
 }  // namespace trtmend

@@ -105,8 +105,7 @@ private:
     /// Null for an operator that is not known to work along a new axis.
     Value* stack_copies(const Values& values, int depth) {
         const Node& node = *values[0]->producer;
-        if (is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}))
-            return e_.reshape_to(stack(operands(values, 0), depth), stacked_shape(values));
+        if (is_view(node)) return e_.reshape_to(stack(operands(values, 0), depth), stacked_shape(values));
         if (node.is("Gather")) return stack_gathers(values, depth);
         if (node.is("Slice"))
             return is_one_value(operands(values, 0)) ? stack_parts(values) : stack_slices(values, depth);

@@ -19,10 +19,6 @@
 namespace trtmend {
 namespace {
 
-bool is_view(const Node& node) {
-    return is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"});
-}
-
 bool is_pointwise(const Node& node) {
     return is_one_of(
         node.op,

@@ -16,8 +16,6 @@
 namespace trtmend {
 namespace {
 
-bool is_used(const Value* value) { return value != nullptr && (!value->uses.empty() || value->is_output()); }
-
 void collect_unused(const Graph& graph, bool is_needed, std::unordered_set<const Node*>& unused) {
     const auto is_read = [&](const Value* value) {
         return value != nullptr && (value->is_output() || std::ranges::any_of(value->uses, [&](const Use& use) {

@@ -11,10 +11,6 @@
 namespace trtmend {
 namespace {
 
-bool is_view(const Node& node) {
-    return node.domain.empty() && is_one_of(node.op, {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"});
-}
-
 /// Gives each value as a tensor of low rank with the same entries in the same order.
 class Flattener {
 public:
@@ -131,7 +127,7 @@ Refusal avoid_high_rank(const Value& first, const Analysis& facts) {
             continue;
         }
         Value* entries = Flattener(*exit, facts).entries_of(exit->input(0));
-        results.push_back(Emitter(*exit).reshape_to(entries, sizes));
+        results.push_back(e.reshape_to(entries, sizes));
     }
     for (size_t i = 0; i < exits.size(); ++i) replace_node(*exits[i], {results[i]});
     return std::nullopt;

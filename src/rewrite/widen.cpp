@@ -159,7 +159,7 @@ private:
             case Treatment::OrdersAsFloat:
                 return facts_[node.input(0)].range.within(exact_integers(DataType::Float));
             case Treatment::Overflows:
-                return options_.has_int64 || carrier_ != DataType::Int64 || is_true_value(node.output());
+                return holds_all_bits() || is_true_value(node.output());
             case Treatment::Converts:
                 if (!is_numeric(from) || !is_numeric(to)) return false;
                 if (to == web_.type) return !is_float(from) || is_true_value(node.input(0));

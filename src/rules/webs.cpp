@@ -20,10 +20,8 @@ Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Nod
 }
 
 bool is_plain_data(const Web& web) {
-    return std::ranges::none_of(web.nodes, [](const Node* node) {
-        return !node->domain.empty() || contains(node->op, "uantizeLinear") || node->op.starts_with("QLinear") ||
-               node->op.ends_with("Integer");
-    });
+    return std::ranges::none_of(web.nodes,
+                                [](const Node* node) { return !node->domain.empty() || is_quantized(*node); });
 }
 
 }  // namespace trtmend

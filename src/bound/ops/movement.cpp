@@ -6,6 +6,7 @@
 #include "analysis/inference.h"
 #include "bound/compaction.h"
 #include "bound/step.h"
+#include "decompose/shared.h"
 
 namespace trtmend {
 namespace {
@@ -108,14 +109,6 @@ void split(Step& s) {
         set_part(s, i, {{axis, start, length}});
         start = start + length;
     }
-}
-
-/// Where a position of the result, less the padding in front, reads from.
-Value* source_of_padding(Step& e, Value* at, const Expr& length, const std::string& mode) {
-    if (mode == "edge") return e.larger(e.smaller(at, e.compute(length - 1)), e.integer(0));
-    Value* period = e.compute(max(mode == "wrap" ? length : length * 2 - 2, 1));
-    Value* phase = e.remainder(e.add(e.remainder(at, period), period), period);
-    return mode == "wrap" ? phase : e.smaller(phase, e.sub(period, phase));
 }
 
 void pad(Step& s) {

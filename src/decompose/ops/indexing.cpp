@@ -101,14 +101,6 @@ Values compress(Recipe& r) {
     return {x.gather(r.squeeze(r.op("NonZero", {condition}), {0}), axis)};
 }
 
-/// Where a position, less the padding in front, reads from an axis of this length.
-Formula source_of_padding(Recipe& r, const Formula& at, const Expr& length, const std::string& mode) {
-    if (mode == "edge") return clamp(at, at.like(0), r.size(max(length - 1, 0)));
-    const Formula period = r.size(max(mode == "wrap" ? length : length * 2 - 2, 1));
-    const Formula phase = floor_mod(at, period);
-    return mode == "wrap" ? phase : where(phase < period - phase, phase, period - phase);
-}
-
 Values pad(Recipe& r) {
     Shape shape = r.shape(0);
     const Shape pads = r.entries(1);
@@ -168,6 +160,13 @@ std::pair<size_t, Formula> flat_row_indices(Recipe& r) {
         flat = flat.is_set() ? flat * r.size(data[axis]) + index : index;
     }
     return {spanned, flat};
+}
+
+Value* source_of_padding(Emitter& e, Value* at, const Expr& length, const std::string& mode) {
+    if (mode == "edge") return e.larger(e.smaller(at, e.compute(length - 1)), e.integer(0));
+    Value* period = e.compute(max(mode == "wrap" ? length : length * 2 - 2, 1));
+    Value* phase = e.remainder(e.add(e.remainder(at, period), period), period);
+    return mode == "wrap" ? phase : e.smaller(phase, e.sub(period, phase));
 }
 
 Shape as_rows(const Shape& shape, size_t spanned, const Expr& rows) {

@@ -34,8 +34,8 @@ void detect(const Inspection& in, Faults& faults) {
             const Value* own = body.inputs[i + 2];
             Values others = body.outputs;
             others.erase(others.begin() + static_cast<std::ptrdiff_t>(i) + 1);
-            if (node->output(i) == nullptr || (node->output(i)->uses.empty() && !node->output(i)->is_output()) ||
-                !is_single(own) || carried_sources(body, {body.outputs[i + 1]}) != std::set{own} ||
+            if (!is_used(node->output(i)) || !is_single(own) ||
+                carried_sources(body, {body.outputs[i + 1]}) != std::set{own} ||
                 carried_sources(body, others).contains(own))
                 continue;
             faults.push_back({.node = node,

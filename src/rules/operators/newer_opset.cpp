@@ -43,7 +43,7 @@ Outcome avoid_later_forms(Workshop& shop, const Fault& /*fault*/) {
     };
     bool has_changed = false;
     for (Node* node : all_nodes(shop.model.graph))
-        has_changed |= has_later_form(*node) && !decompose(*node, shop.facts, shop.target);
+        has_changed |= has_later_form(*node) && !decompose(*node, shop.facts);
     return has_changed ? Outcome{true, "rewrites the nodes whose form opset 11 lacks", true} : declined();
 }
 

@@ -62,12 +62,9 @@ Outcome state_kernel(Workshop& shop, const Fault& fault) {
 
 Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
     const Values& outputs = fault.node->outputs();
-    const auto is_unused = [](const Value* value) {
-        return value == nullptr || (value->uses.empty() && !value->is_output());
-    };
     // The outputs of a BatchNormalization say how it computes.
     if (outputs.size() < 2 || fault.node->is("BatchNormalization") ||
-        !std::all_of(outputs.begin() + 1, outputs.end(), is_unused))
+        std::any_of(outputs.begin() + 1, outputs.end(), is_used))
         return declined();
     fault.node->set_outputs({outputs[0]});
     return {true, "drops the outputs that nothing reads", true};

@@ -26,10 +26,14 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
-void make_symmetric(Node& node, const Analysis& facts) {
+/// The scale's shape is static.
+void set_zero_point(Node& node, const Analysis& facts, DataType type) {
     const Ints dims = facts[node.input(1)].static_shape().value();
-    node.set_input(
-        2, Emitter(node).constant(Tensor::of_integers(DataType::Int8, dims, Ints(element_count(dims).value()))));
+    node.set_input(2, Emitter(node).constant(Tensor::of_integers(type, dims, Ints(element_count(dims).value()))));
+}
+
+void make_symmetric(Node& node, const Analysis& facts) {
+    set_zero_point(node, facts, DataType::Int8);
     node.erase("output_dtype");
 }
 
@@ -75,10 +79,9 @@ Outcome centre_weights(Workshop& shop, const Fault& fault) {
 
 Outcome state_zero_point(Workshop& shop, const Fault& fault) {
     Node& node = *fault.node;
-    const auto dims = shop.facts[node.input(1)].static_shape();
-    if (fault.limit != shop.target.limit("quantizes-to-int8-by-default") || !dims) return declined();
-    node.set_input(
-        2, Emitter(node).constant(Tensor::of_integers(DataType::UInt8, *dims, Ints(element_count(*dims).value()))));
+    if (fault.limit != shop.target.limit("quantizes-to-int8-by-default") || !shop.facts[node.input(1)].static_shape())
+        return declined();
+    set_zero_point(node, shop.facts, DataType::UInt8);
     return repaired("states the zero point, and with it the type");
 }
 
@@ -99,8 +102,8 @@ Rule quantization_rule() {
         .problem = "TensorRT quantizes symmetrically, with a zero point of 0, and not to uint8 or int32.",
         .repair =
             "INT8 is kept where that is exact: uint8 around 128 becomes int8 around 0, weights are centred if they "
-            "then "
-            "fit, and an int32 bias becomes float. Anything else is computed in float with the same rounding, which "
+            "then fit, and an int32 bias becomes float. Anything else is computed in float with the same rounding, "
+            "which "
             "loses the speed of INT8; the report says where.",
         .advice = "Quantize again with symmetric int8 activations and weights, and leave biases in float.",
         .detect = detect,
