@@ -19,7 +19,8 @@ endfunction()
 
 file(GLOB target_tables CONFIGURE_DEPENDS src/target/data/*.tsv)
 embed_text(target/embedded_tables.h ${target_tables})
-embed_text(engine/embedded_worker.h ${PROJECT_SOURCE_DIR}/src/engine/worker.py)
+file(GLOB worker_files CONFIGURE_DEPENDS src/engine/worker/*.py)
+embed_text(engine/embedded_worker.h ${worker_files})
 
 # src/rules/<family>/<stem>.cpp defines `Rule <stem>_rule()`. Adding the file registers the rule.
 file(GLOB rule_files CONFIGURE_DEPENDS src/rules/*/*.cpp)

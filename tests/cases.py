@@ -40,7 +40,8 @@ class Case:
             return ",".join(f"{name}:{'x'.join(map(str, ends[end]))}" for name, ends in self.shapes.items())
 
         static = ["--static-shapes"] if "static" in self.header else []
-        return [f"--{end}Shapes={spec(end)}" for end in ENDS if self.shapes] + static
+        nms = [f"--nms={word}" for word in self.header.get("nms", [])]
+        return [f"--{end}Shapes={spec(end)}" for end in ENDS if self.shapes] + static + nms
 
     def samples(self):
         if not self.header:

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -38,6 +39,11 @@ class Trtmend:
         header = "" if "ir_version" in text else '<ir_version: 8, opset_import: ["" : 17]> '
         onnx.save(onnx.parser.parse_model(header + text), self.folder / name)
         return self.folder / name
+
+    def stand_in(self, fault="", version="8.5.3.1"):
+        """An interpreter with the TensorRT of stand_ins/."""
+        variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION={version} PYTHONPATH={ROOT}/tests/stand_ins"
+        return self.script("bin/python3", f'#!/bin/sh\n{variables} exec {sys.executable} -B "$@"\n')
 
     def script(self, name, text):
         (self.folder / name).parent.mkdir(exist_ok=True)

@@ -1,10 +1,12 @@
-"""Repairs cases for a real TensorRT, builds and runs them on a GPU, and compares with the originals in ONNX Runtime.
+"""Runs `trtmend build` on cases with a real TensorRT and a GPU, and checks the engines' outputs a second time, with
+code that trtmend does not share.
 
 A case is a folder with a case.json, or a fixture from tests/rules/ that the target should end up accepting.
-This script needs tests/requirements.txt; the interpreter given as --python needs tensorrt and numpy.
+This script needs tests/requirements.txt; the interpreter given as --python needs tensorrt.
 """
 
 import argparse
+import importlib
 import json
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -22,49 +25,70 @@ sys.path.insert(0, str(ROOT / "tests"))
 import cases  # noqa: E402
 
 
-def execute(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, check=False)
-    if done.returncode:
-        reason = (done.stderr or done.stdout).rpartition("NO ENGINE.")[2]
-        raise RuntimeError(f"exit {done.returncode}: {reason[-700:]}")
-    return done.stdout
-
-
-def original_result(case: Any, sample: Any) -> Any:
+def original_results(case: Any, level: Any) -> list[Any]:
     """None where a fixture's profile includes sizes on which the original itself fails."""
-    try:
-        return cases.run_model(case.path, sample)
-    except Exception:
-        if not case.header:
-            raise
-        return None
+    settings = ort.SessionOptions()
+    settings.graph_optimization_level = level
+    settings.intra_op_num_threads = 2
+    session = ort.InferenceSession(cases.load_model(case.path).SerializeToString(), settings)
+    names = [value.name for value in session.get_outputs()]
+
+    def result(sample: Any) -> Any:
+        try:
+            return dict(zip(names, session.run(None, sample), strict=True))
+        except Exception:
+            if not case.header:
+                raise
+            return None
+
+    return list(map(result, case.samples()))
+
+
+def build(case: Any, options: argparse.Namespace, work: Path) -> Any:
+    command = [options.trtmend, "build", case.path, f"--saveEngine={work}/model.engine", "-o", work / "fixed.onnx"]
+    command += ["--python", options.python, "--inputs", work / "inputs", "--save-outputs", work / "outputs"]
+    command += ["--target", options.target, "--noTF32", "--tacticSources=-CUDNN", "--verify-seconds=5", "--format=json"]
+    if options.timing_caches:
+        command.append(f"--timingCacheFile={options.timing_caches / work.name}.cache")
+    limited = ["timeout", options.seconds, *command, *case.flags(), *options.flag]
+    done = subprocess.run(list(map(str, limited)), capture_output=True, text=True, check=False)
+    (work / "report.json").write_text(done.stdout)
+    if not done.stdout:
+        raise RuntimeError(f"exit {done.returncode}: {done.stderr or 'out of time'}")
+    report = json.loads(done.stdout)
+    compared = (report["run"] or {}).get("verification") or report["verification"]
+    if done.returncode:
+        raise RuntimeError(compared.get("detail") or (report["engine"] or {}).get("failure") or "a fault is left")
+    if report["run"]["not_run"] or compared["verdict"] != "equal":
+        raise RuntimeError(report["run"]["not_run"] or compared["detail"])
+    return report
 
 
 def check(case: Any, options: argparse.Namespace, work: Path) -> str:
-    fixed, engine = work / "fixed.onnx", work / "model.engine"
-    fix = [options.trtmend, "fix", case.path, "-o", fixed, "--target", options.target, "--verify-seconds=5"]
-    repairs = json.loads(execute(*fix, *case.flags(), *options.flag, "--format=json"))["repairs"]
-    build = [options.trtmend, "build", fixed, f"--saveEngine={engine}", "--python", options.python]
-    execute(*build, *case.flags(), "--noTF32", "--tacticSources=-CUDNN")
-
-    expected = [(sample, result) for sample in case.samples() if (result := original_result(case, sample))]
-    samples = [sample for sample, _ in expected]
-    if not samples:
+    optimized = original_results(case, ort.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    plain = original_results(case, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    runs = [run for run in zip(case.samples(), optimized, plain, strict=True) if run[1]]
+    if not runs:
         raise RuntimeError("the original runs on no sample")
-    files = [work / f"{index}.npz" for index in range(len(samples))]
-    for file, sample in zip(files, samples, strict=True):
-        np.savez(file, **sample)
-    execute(options.python, ROOT / "tools/run_engine.py", engine, *files)
-    for file, (_, result) in zip(files, expected, strict=True):
-        cases.assert_same(cases.trimmed(np.load(file.with_suffix(".out.npz")), fixed), result)
-    return f"{repairs}\t{len(samples)}\tmatches"
+    (work / "inputs").mkdir(parents=True)
+    for index, (sample, _, _) in enumerate(runs):
+        np.savez(work / f"inputs/{index:03}.npz", **sample)
+    report = build(case, options, work)
+    for index, (_, expected, again) in enumerate(runs):
+        outputs = cases.trimmed(np.load(work / f"outputs/outputs{index}.npz"), work / "fixed.onnx")
+        if options.judge and not case.header:
+            judge = importlib.import_module(options.judge.stem)
+            judge.compare(expected, again, {name: outputs[name] for name in expected}, f"sample {index}")
+        else:
+            cases.assert_same(outputs, expected)
+    return f"{report['repairs']}\t{len(runs)}\tmatches"
 
 
 def verdict(case: Any, options: argparse.Namespace) -> str:
     start = time.monotonic()
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory() as scratch:
         try:
-            result = check(case, options, Path(work))
+            result = check(case, options, (options.keep or Path(scratch)) / case.name.replace("/", "."))
         except Exception as error:
             result = f"\t\tFAILS: {' '.join(str(error).split())[:700]}"
     return f"{case.name}\t{time.monotonic() - start:.0f}\t{result}"
@@ -76,9 +100,15 @@ def main() -> int:
     parser.add_argument("--python", required=True)
     parser.add_argument("--target", default="8.5")
     parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
-    parser.add_argument("--flag", action="append", default=[], help="for 'trtmend fix', as in --flag=--static-shapes")
+    parser.add_argument("--flag", action="append", default=[], help="for trtmend, as in --flag=--static-shapes")
+    parser.add_argument("--judge", type=Path, help="a script whose compare(expected, again, actual, name) decides")
     parser.add_argument("--jobs", type=int, default=12)
+    parser.add_argument("--seconds", type=int, default=900, help="for each case")
+    parser.add_argument("--timing-caches", type=Path, help="a folder for one timing cache for each case")
+    parser.add_argument("--keep", type=Path, help="a new folder for the engines, logs and reports")
     options = parser.parse_args()
+    if options.judge:
+        sys.path.append(str(options.judge.parent))
 
     def applies(case: Any) -> bool:
         return not case.header or (options.target in case.header["target"] and case.header["expect"] != ["open"])

@@ -105,6 +105,19 @@ Ints profile_point(const Tensor& tensor, const InputRange& range) {
     return range.holds_values ? tensor.integers() : tensor.dims;
 }
 
+std::optional<std::string> outside_profile(const Sample& sample, const Profile& profile) {
+    for (const auto& [name, range] : profile) {
+        const auto tensor = sample.inputs.find(name);
+        if (tensor == sample.inputs.end()) continue;
+        const Ints point = profile_point(tensor->second, range);
+        if (range.contains(point)) continue;
+        return fmt::format("'{}' has the {} {}, outside the profile ({} to {})", name,
+                           range.holds_values ? "values" : "shape", join(point, "x"), join(range.min, "x"),
+                           join(range.max, "x"));
+    }
+    return std::nullopt;
+}
+
 std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile,
                                            const std::vector<Sample>& samples) {
     // For each name, what each of its axes was seen to be.

@@ -28,6 +28,9 @@ Profile bind_profile(const Profile& typed, const Model& model, const std::set<co
 /// What a profile's entry describes of this tensor: its values or its dimensions.
 Ints profile_point(const Tensor& tensor, const InputRange& range);
 
+/// How a sample leaves the profile, if it does.
+std::optional<std::string> outside_profile(const Sample& sample, const Profile& profile);
+
 /// The dimension names that stand for one size on several input axes. ONNX and TensorRT take equal names to mean equal
 /// sizes, but exporters are careless, so a name is dropped where the profile or a sample shows otherwise.
 std::set<std::string> tied_dimension_names(const Model& model, const Profile& profile,

@@ -1,16 +1,60 @@
 #include "bound/compaction.h"
 
+#include <cmath>
+#include <ranges>
+
 #include "decompose/shared.h"
 #include "rewrite/sorting.h"
 
 namespace trtmend {
 namespace {
 
-/// Twice as many are still exact as floats.
-constexpr int64_t longest_sorted_mask = 1 << 23;
+/// So many are still exact as floats.
+constexpr int64_t longest_counted_mask = 1 << 24;
+constexpr int64_t widest_node = 32;
 
 Value* fitted(Emitter& e, Value* positions, const Expr& length, const Expr& kept) {
     return kept == length ? positions : e.gather(positions, e.smaller(e.positions(kept), e.compute(length - 1)));
+}
+
+/// The fewest levels whose nodes have at most `widest_node` children, and then the narrowest nodes.
+std::pair<int, int64_t> tree_for(int64_t leaves) {
+    for (int levels = 1;; ++levels) {
+        const auto width = static_cast<int64_t>(std::ceil(std::pow(leaves, 1.0 / levels) + 1e-9));
+        if (width <= widest_node) return {levels, width};
+    }
+}
+
+/// A tree over the mask holds, in each node, the running count of its children. Every result walks down it. That takes
+/// no Loop, no sort and no scatter, and no MatMul, which TF32 would round.
+Compaction by_counting(Emitter& e, Value* mask, const Expr& length, const Expr& kept) {
+    const auto [levels, width] = tree_for(length.bounds().hi);
+    std::vector<double> triangle;
+    for (int64_t i = 0; i < width * width; ++i) triangle.push_back(i % width <= i / width ? 1 : 0);
+    Value* up_to = e.constant(Tensor::of_reals(DataType::Float, {width, width}, triangle));
+
+    Values tree;
+    Value* counts = e.cast(mask, DataType::Float);
+    Expr children = length;
+    for (int64_t most = length.bounds().hi; std::ssize(tree) < levels;) {
+        most = (most + width - 1) / width;
+        Value* nodes = e.reshape(e.extend(counts, {children}, 0, most * width, e.real(0)), {most, 1, width});
+        tree.push_back(e.reduce("ReduceSum", e.mul(nodes, up_to), 2, false));
+        counts = e.reshape(e.reduce("ReduceSum", nodes, 2, false), {most});
+        children = most;
+    }
+
+    // Results beyond the count look for the last true entry, so they stay inside the tree.
+    Value* rest = e.unsqueeze(e.op("Min", {e.cast(e.positions(kept), DataType::Float), e.sub(counts, e.real(1))}), {1});
+    Value* node = nullptr;
+    for (Value* level : tree | std::views::reverse) {
+        Value* running = node != nullptr ? e.gather(level, node) : level;
+        Value* is_passed = e.where(e.is_less(rest, running), e.real(0), e.real(1));
+        Value* child = e.cast(e.reduce("ReduceSum", is_passed, 1, false), DataType::Int64);
+        node = node != nullptr ? e.add(e.mul(node, e.integer(width)), child) : child;
+        rest = e.sub(rest, e.reduce("ReduceMax", e.mul(is_passed, running), 1, true));
+    }
+    return {node, e.cast(counts, DataType::Int64)};
 }
 
 /// The keys are distinct, so it does not matter how TensorRT orders ties.
@@ -25,9 +69,9 @@ Compaction by_sorting(Emitter& e, Value* mask, const Expr& length, const Expr& k
 }  // namespace
 
 Compaction compact(Emitter& e, const Target& target, Value* mask, const Expr& length, const Expr& kept) {
-    const bool avoids_scatter = target.limit("long-scatter-compiles-for-minutes") != nullptr;
-    if (length.bounds().hi <= (avoids_scatter ? longest_sorted_mask : largest_k))
-        return by_sorting(e, mask, length, kept);
+    if (length.bounds().hi <= largest_k) return by_sorting(e, mask, length, kept);
+    if (length.bounds().hi <= longest_counted_mask && target.limit("long-scatter-compiles-for-minutes") != nullptr)
+        return by_counting(e, mask, length, kept);
     Value* ones = e.cast(mask, DataType::Int64);
     const bool sums_by_doubling = target.limit("cumulative-sum-is-a-loop") != nullptr;
     Value* counts =

@@ -1,7 +1,9 @@
 #include "bound/nms.h"
 
 #include <array>
+#include <cmath>
 
+#include "bound/nms_plugin.h"
 #include "rewrite/subgraphs.h"
 
 namespace trtmend {
@@ -11,6 +13,10 @@ namespace {
 constexpr int64_t largest_overlap_matrix = 1 << 25;
 /// Up to here, picking one box at a time takes fewer steps than a fixed point is likely to.
 constexpr int64_t few_kept = 32;
+/// Each test of a Loop's condition stops the GPU to ask the host.
+constexpr int rounds_between_tests = 4;
+constexpr int64_t longest_searched_row = 8192;
+int64_t knob(const char* name, int64_t fallback) { return getenv(name) ? atoi(getenv(name)) : fallback; }
 /// The key of a box that is no candidate, or no longer one; the lowest key of any other; and a value between them.
 /// They are finite, since TopK must still return an index.
 constexpr double gone = -3e38;
@@ -74,32 +80,55 @@ Value* table_rows(Emitter& e, const NmsProblem& p, Value* indices) {
     return e.add(indices, e.along(e.mul(e.positions(p.batches), e.compute(p.boxes)), 0, 3));
 }
 
-/// With the boxes sorted, `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy
-/// NMS. It takes as many rounds as the longest chain of overlaps.
+/// Whether the entry of each row comes before that of each column: by a higher key or, among equal ones, an earlier
+/// place. No step of it is a square of constants, which TensorRT would compute while it builds, and store.
+Value* comes_before(Emitter& e, Value* keys, const Expr& length) {
+    Value* place = e.cast(e.positions(length), DataType::Float);
+    Value* row = e.unsqueeze(keys, {3});
+    Value* column = e.unsqueeze(keys, {2});
+    Value* if_equal = e.where(e.is_less(column, row), e.real(-gone), place);
+    return e.is_less(e.unsqueeze(place, {1}), e.where(e.is_less(row, column), e.real(0), if_equal));
+}
+
+/// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
+/// rounds as the longest chain of overlaps, and no sort.
 NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
-    const auto [sorted_keys, order] = e.top_k(keys, p.boxes, 2);
-    Value* rows = table_rows(e, p, order);
-    const Boxes sorted = boxes.map([&](Value* x) { return e.gather(e.reshape_to(x, {p.batches * p.boxes}), rows); });
-    Value* place = e.cast(e.positions(p.boxes), DataType::Float);
-    Value* beats =
-        e.cast(e.both(overlap_matrix(e, sorted, 3, p.iou_threshold), e.is_less(e.unsqueeze(place, {1}), place)),
-               DataType::Float);
-    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), sorted_keys), DataType::Float), {2});
+    Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
+    Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
+    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
 
     Node& loop = make_loop(e, nullptr, e.scalar(DataType::Bool, 1));
     const Carried keep = add_carried(loop, candidates, DataType::Float);
     Graph& body = loop.subgraph("body");
     Emitter round = Emitter::at_end(body);
-    Value* next = round.op("Relu", {round.sub(candidates, round.op("MatMul", {keep.inside, beats}))});
-    Value* change =
-        round.op("ReduceMax", {round.op("Abs", {round.sub(next, keep.inside)})}, {{"keepdims", int64_t{0}}});
+    Value* last = nullptr;
+    Value* next = keep.inside;
+    for (int i = 0; i < knob("TM_R", rounds_between_tests); ++i) {
+        last = next;
+        Value* hits = knob("TM_RED", 0) ? round.reduce("ReduceMax", round.mul(round.transpose(last, {0, 1, 3, 2}), beats), 2, true) : round.op("MatMul", {last, beats});
+        next = round.op("Relu", {round.sub(candidates, hits)});
+    }
+    Value* change = round.op("ReduceMax", {round.op("Abs", {round.sub(next, last)})}, {{"keepdims", int64_t{0}}});
     set_next(keep, next);
     set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
 
-    Value* earliness = e.sub(e.cast(e.compute(p.boxes), DataType::Float), place);
-    const auto [best, places] = e.top_k(e.mul(e.squeeze(keep.result, {2}), earliness), p.kept, 2);
-    return {e.op("GatherElements", {order, places}, {{"axis", int64_t{2}}}), e.is_less(e.real(0), best),
-            p.batches * p.classes * p.boxes * p.boxes};
+    Value* is_kept = e.is_less(e.real(0), e.squeeze(keep.result, {2}));
+    const auto [best, indices] = e.top_k(e.where(is_kept, keys, e.real(gone)), p.kept, 2);
+    return {indices, e.is_less(e.real(between), best), p.batches * p.classes * p.boxes * p.boxes};
+}
+
+/// The highest key of each class, and its first place. A GPU gives one row to one multiprocessor, so a long row is cut
+/// into many.
+std::pair<Value*, Value*> best_of(Emitter& e, const NmsProblem& p, Value* keys) {
+    const int64_t length = p.boxes.constant().value_or(0);
+    if (length <= knob("TM_ROW", longest_searched_row)) return e.top_k(keys, 1, 2);
+    const auto width = static_cast<int64_t>(std::ceil(std::sqrt(length)));
+    const int64_t rows = (length + width - 1) / width;
+    Value* filled = e.extend(keys, {p.batches, p.classes, length}, 2, rows * width, e.real(gone));
+    const auto [each, within] = e.top_k(e.reshape_to(filled, {p.batches, p.classes, rows, width}), 1, 3);
+    const auto [best, row] = e.top_k(e.squeeze(each, {3}), 1, 2);
+    Value* column = e.op("GatherElements", {e.squeeze(within, {3}), row}, {{"axis", int64_t{2}}});
+    return {best, e.smaller(e.add(e.mul(row, e.integer(width)), column), e.integer(length - 1))};
 }
 
 /// Takes the best box of every class at once, as often as boxes are kept. The overlaps come from one matrix that all
@@ -109,7 +138,12 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
     Value* own = e.positions(p.boxes);
     Value* ceilings = nullptr;
     if (has_matrix) {
-        Value* removes = e.either(overlap_matrix(e, boxes, 2, p.iou_threshold), e.is_equal(e.unsqueeze(own, {1}), own));
+        // Each box also removes itself. As in comes_before(), no step is a square of constants.
+        Value* place = e.cast(own, DataType::Float);
+        Value* row = e.unsqueeze(place, {1});
+        Value* overlapping = overlap_matrix(e, boxes, 2, p.iou_threshold);
+        Value* removes = e.op("Less", {e.op("Abs", {e.sub(row, e.where(overlapping, row, place))}), e.real(1)});
+        if (knob("TM_DIAG", 1) == 0) removes = e.either(overlapping, e.is_equal(e.unsqueeze(own, {1}), own));
         ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(-gone)), {p.batches * p.boxes, p.boxes});
     }
     const Boxes table = boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
@@ -121,7 +155,7 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
         make_loop(e, e.squeeze(e.compute(p.kept), {0}), must_stay_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
     const Carried left = add_carried(loop, keys, DataType::Float);
     Emitter turn = Emitter::at_end(loop.subgraph("body"));
-    const auto [best, index] = turn.top_k(left.inside, 1, 2);
+    const auto [best, index] = best_of(turn, p, left.inside);
     Value* rows = table_rows(turn, p, index);
     if (has_matrix) {
         set_next(left, turn.op("Min", {left.inside, turn.gather(ceilings, turn.squeeze(rows, {2}))}));
@@ -141,14 +175,20 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
 }  // namespace
 
 NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) {
-    const Boxes boxes = corners_of(e, problem);
     Value* keys = e.op("Max", {problem.scores, e.real(lowest_key)});
     if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
+    const Boxes boxes = corners_of(e, problem);
+    if (const auto plugin = fitting_plugin(target, problem)) {
+        const auto column = [&](Boxes::Part part) { return e.unsqueeze(boxes.parts.at(part), {2}); };
+        Value* corners =
+            e.concat({column(Boxes::Low0), column(Boxes::Low1), column(Boxes::High0), column(Boxes::High1)}, 2);
+        return suppress_by_plugin(e, *plugin, problem, corners, keys);
+    }
 
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
     const bool has_while = target.limit("loop/ignores-condition") == nullptr &&
                            (!problem.is_in_a_loop || target.limit("loop/keeps-inner-condition") == nullptr);
-    if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
+    if (!knob("TM_GREEDY", 0) && has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
         return by_fixed_point(e, problem, boxes, keys);
     return greedily(e, target, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);

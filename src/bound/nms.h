@@ -21,6 +21,8 @@ struct NmsProblem {
     Value* is_candidate = nullptr;
     Value* iou_threshold = nullptr;
     bool is_in_a_loop = false;
+    /// The threshold's value, if it is a constant and the node lies at the top level, where a plugin can stand.
+    std::optional<float> plugin_threshold;
 };
 
 struct NmsResult {
@@ -32,7 +34,7 @@ struct NmsResult {
 };
 
 /// Greedy NMS in plain operators, with ONNX Runtime's arithmetic and its order of ties. It takes whichever of three
-/// exact forms suits the sizes.
+/// exact forms suits the sizes, or a plugin if the target asks for one and it fits.
 NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem);
 
 }  // namespace trtmend

@@ -26,6 +26,13 @@ struct RawFlags {
     std::string tactic_sources;
     double seconds = VerifyOptions().time_budget.count();
     bool skips_verification = false;
+    bool skips_inference = false;
+    bool fp16 = false;
+    bool bf16 = false;
+    std::string nms = "auto";
+    std::vector<std::string> calibration_inputs;
+    std::string triton;
+    std::string saved_outputs;
 };
 
 int64_t parse_bound(const std::string& text) {
@@ -53,14 +60,19 @@ public:
         app_.set_version_flag("--version", std::string("trtmend ") + trtmend_version);
         app_.require_subcommand(1);
 
-        CLI::App& build = add_model_command("build", "Repair, verify, and build an engine with the installed TensorRT");
+        CLI::App& build = add_model_command("build", "Repair, verify, build an engine with the installed TensorRT, and run it");
         add_repair_flags(build);
         add_builder_flags(build);
         add_target_flags(add_model_command("check", "List every fault, with its cause and its repair"));
         add_repair_flags(add_model_command("fix", "Repair and verify; needs neither TensorRT nor a GPU"));
-        CLI::App& verify = add_model_command("verify", "Compare two models in ONNX Runtime");
-        verify.add_option("OTHER", raw_.other_model, "The model to compare with the first")->required();
+        CLI::App& verify = add_model_command("verify", "Compare a model with another, or with an engine");
+        verify.add_option("OTHER", raw_.other_model, "The model or the engine to compare with the first")->required();
         add_verification_flags(verify);
+        add_precision_flags(verify, "Allow the error of ");
+        verify.option_defaults()->group("For an engine");
+        add_builder_choice(verify);
+        add_plugin_flag(verify);
+        add_run_flags(verify, "It was built with --noTF32, so allow only the error of FP32");
         app_.add_subcommand("rules", "Print the rule reference");
         app_.add_subcommand("operators", "Print which TensorRT accepts each operator, and which trtmend repairs");
         add_builder_choice(*app_.add_subcommand("doctor", "List the TensorRT installations that trtmend finds"));
@@ -108,6 +120,28 @@ private:
         command.add_option("--trtexec", request_.builder.trtexec, "The trtexec to use")->excludes(python);
     }
 
+    void add_plugin_flag(CLI::App& command) {
+        command
+            .add_option("--plugins,--staticPlugins", request_.builder_settings.plugins,
+                        "A plugin library; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
+    }
+
+    void add_precision_flags(CLI::App& command, const std::string& what) {
+        auto* fp16 = command.add_flag("--fp16", raw_.fp16, what + "FP16")->group("Precision");
+        command.add_flag("--bf16", raw_.bf16, what + "BF16")->group("Precision")->excludes(fp16);
+        command.add_flag("--int8", request_.precision.has_int8, what + "int8")->group("Precision");
+    }
+
+    void add_run_flags(CLI::App& command, const std::string& about_tf32) {
+        command.add_flag("--noTF32", request_.builder_settings.no_tf32, about_tf32);
+        command.add_option("--device", request_.builder_settings.device, "The GPU's index")
+            ->check(CLI::NonNegativeNumber);
+        command.add_option("--save-outputs", raw_.saved_outputs, "A folder for the engine's outputs on --inputs")
+            ->needs("--inputs");
+    }
+
     void add_target_flags(CLI::App& command) {
         command.add_option("--target", request_.target,
                            "7.1 to 11.x, rtx, or jetpack-N.N; by default the TensorRT that you installed");
@@ -118,11 +152,9 @@ private:
                         "NAME=N: assume this bound for a size that depends on data; may be repeated")
             ->take_all()
             ->allow_extra_args(false);
-        command
-            .add_option("--plugins,--staticPlugins", request_.builder_settings.plugins,
-                        "A plugin library; may be repeated")
-            ->take_all()
-            ->allow_extra_args(false);
+        command.add_option("--nms", raw_.nms, "Keep NonMaxSuppression where it works, or always replace it")
+            ->check(CLI::IsMember({"auto", "plain", "plugin"}));
+        add_plugin_flag(command);
         command
             .add_option("--assume-plugin", request_.assumed_plugins,
                         "An operator that a plugin will provide; may be repeated")
@@ -153,6 +185,17 @@ private:
         add_verification_flags(command);
         command.add_flag("--no-verify", raw_.skips_verification, "Skip the comparison with the original")
             ->group("Verification");
+        add_precision_flags(command, "Where the outputs allow it, compute in ");
+        command
+            .add_option("--calibration-inputs", raw_.calibration_inputs,
+                        "Choose ranges and scales on these, and only verify on --inputs")
+            ->group("Precision")
+            ->take_all()
+            ->allow_extra_args(false);
+        command.add_option("--expose", request_.exposed, "Make this tensor an output; may be repeated")
+            ->take_all()
+            ->allow_extra_args(false);
+        command.add_option("--triton", raw_.triton, "Write a model repository for Triton into this folder");
     }
 
     void add_builder_flags(CLI::App& command) {
@@ -162,11 +205,14 @@ private:
         command.add_option("--memPoolSize", raw_.pools, "workspace:MiB")->take_all()->allow_extra_args(false);
         command.add_option("--workspace", raw_.workspace, "MiB");
         command.add_flag("--stronglyTyped", settings.strongly_typed, "Take every type from the model");
-        command.add_flag("--noTF32", settings.no_tf32, "Never round float to TF32");
-        command.add_option("--device", settings.device, "The GPU's index")->check(CLI::NonNegativeNumber);
+        add_run_flags(command, "Never round float to TF32");
         command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
-        command.add_flag("--skipInference,--buildOnly", "Do not run the engine");
+        command.add_flag("--skipInference,--buildOnly", raw_.skips_inference, "Do not run the engine")
+            ->excludes("--save-outputs");
+        command.add_option("--max-rebuilds", request_.most_rebuilds, "Builds that may look for the cause of a mismatch")
+            ->check(CLI::NonNegativeNumber)
+            ->capture_default_str();
         command.add_flag("--verbose", invocation_.is_verbose, "Show TensorRT's log as well as saving it");
     }
 
@@ -185,6 +231,12 @@ private:
         request_.engine = raw_.engine;
         request_.inputs.assign(raw_.inputs.begin(), raw_.inputs.end());
         request_.verifies = !raw_.skips_verification;
+        request_.runs_engine = !raw_.skips_inference;
+        request_.calibration_inputs.assign(raw_.calibration_inputs.begin(), raw_.calibration_inputs.end());
+        request_.triton = raw_.triton;
+        request_.saved_outputs = raw_.saved_outputs;
+        if (raw_.fp16 || raw_.bf16) request_.precision.half = raw_.fp16 ? DataType::Float16 : DataType::BFloat16;
+        if (raw_.nms != "auto") request_.nms = raw_.nms == "plain" ? NmsChoice::Plain : NmsChoice::Plugin;
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));

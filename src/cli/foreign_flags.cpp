@@ -11,14 +11,11 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
     if (command != "build" &&
         is_one_of(flag, {"--saveEngine", "--memPoolSize", "--workspace", "--stronglyTyped", "--noTF32", "--device",
                          "--plugins", "--staticPlugins", "--timingCacheFile", "--tacticSources", "--skipInference",
-                         "--buildOnly", "--verbose"})) {
+                         "--buildOnly", "--verbose", "--max-rebuilds", "--save-outputs", "--fp16", "--bf16", "--int8", "--triton"})) {
         return bad_input("{} is a flag of 'trtmend build', not of '{}'. Drop it, or run 'trtmend build'.", flag,
                          command);
     }
-    if (is_one_of(flag, {"--fp16",
-                         "--bf16",
-                         "--int8",
-                         "--fp8",
+    if (is_one_of(flag, {"--fp8",
                          "--int4",
                          "--best",
                          "--calib",

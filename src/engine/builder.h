@@ -19,6 +19,8 @@ struct Installation {
     fs::path program;
     /// scripts/trtmend installed it, so it says nothing of where the user will deploy.
     bool is_managed = false;
+    /// Only through Python can trtmend run an engine.
+    bool is_python = false;
 
     /// "TensorRT-RTX 1.7.1.116".
     std::string name() const { return (release.is_rtx ? "TensorRT-RTX " : "TensorRT ") + version; }

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/builder.h"
-#include "engine/embedded_worker.h"
+#include "engine/worker.h"
 #include "io/shape_spec.h"
 
 namespace trtmend {
@@ -25,16 +25,15 @@ struct Answer {
 
 Answer ask_worker(const fs::path& python, const Json& request, const ProgramWatcher& watcher) {
     const ScratchFolder scratch;
-    write_file(scratch / "trtmend_worker.py", embedded::worker);
-    write_file(scratch / "request.json", request.dump(-1, ' ', true, Json::error_handler_t::replace));
+    auto command = install_worker(python, request.dump(-1, ' ', true, Json::error_handler_t::replace), scratch);
+    command.push_back(scratch / "answer.json");
     Answer answer;
     ProgramWatcher relay = watcher;
     relay.on_line = [&](std::string_view line) {
         if (!trim(line).empty()) answer.last_line = trim(line);
         if (watcher.on_line) watcher.on_line(line);
     };
-    answer.status = run_program(
-        {python.string(), scratch / "trtmend_worker.py", scratch / "request.json", scratch / "answer.json"}, relay);
+    answer.status = run_program(command, relay);
     if (answer.status.succeeded() && fs::exists(scratch / "answer.json"))
         answer.fields = Json::parse(map_file(scratch / "answer.json").view);
     return answer;
@@ -54,7 +53,8 @@ public:
             {"engine", job.engine.string()},
             {"profile", Json::parse(profile_to_json(job.profile))},
             {"pools", settings.memory_pools},
-            {"strongly_typed", settings.strongly_typed},
+            {"strongly_typed", job.is_strongly_typed(installation.release) && !installation.release.at_least(11, 0)},
+            {"fp16", job.needs_fp16_flag(installation.release)},
             {"int8", job.needs_int8_flag(installation.release)},
             {"no_tf32", settings.no_tf32},
             {"device", settings.device ? Json(*settings.device) : Json()},
@@ -98,7 +98,7 @@ std::unique_ptr<Builder> python_builder(const fs::path& python, bool prefers_rtx
     if (!release)
         throw missing("{} {} when asked for its TensorRT: {}", python.string(), answer.status.text(), answer.last_line);
     return std::make_unique<PythonBuilder>(
-        Installation{*release, answer["version"], python, answer.fields.value("is_managed", false)});
+        Installation{*release, answer["version"], python, answer.fields.value("is_managed", false), true});
 }
 
 }  // namespace trtmend

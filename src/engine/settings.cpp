@@ -92,8 +92,8 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
     if (!release.at_least(8, 0)) flags.emplace_back("--explicitBatch");
     for (const std::string& flag : shape_flags(job.profile)) flags.push_back(flag);
     add_memory_flag(settings.memory_pools, release, flags);
-    // From 11 on, and in TensorRT-RTX, every network is strongly typed.
-    if (settings.strongly_typed && !release.at_least(11, 0)) flags.emplace_back("--stronglyTyped");
+    if (job.is_strongly_typed(release) && !release.at_least(11, 0)) flags.emplace_back("--stronglyTyped");
+    if (job.needs_fp16_flag(release)) flags.emplace_back("--fp16");
     if (job.needs_int8_flag(release)) flags.emplace_back("--int8");
     if (settings.no_tf32) flags.emplace_back("--noTF32");
     if (settings.device) flags.push_back(fmt::format("--device={}", *settings.device));
@@ -102,6 +102,12 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
     if (!settings.timing_cache.empty()) flags.push_back("--timingCacheFile=" + settings.timing_cache.string());
     if (!settings.tactic_sources.empty()) flags.push_back("--tacticSources=" + join(settings.tactic_sources, ","));
     return flags;
+}
+
+std::string trtexec_command(const BuildJob& job, Release release) {
+    std::vector<std::string> words = trtexec_flags(job, release);
+    for (std::string& word : words) word = shell_word(word);
+    return (release.is_rtx ? "tensorrt_rtx " : "trtexec ") + join(words, " ");
 }
 
 }  // namespace trtmend

@@ -38,14 +38,21 @@ struct BuildJob {
     Profile profile;
     BuilderSettings settings;
     bool is_quantized = false;
+    /// `--fp16` or `--bf16` has written that type into the graph.
+    bool has_halves = false;
 
-    /// A weakly typed network with QuantizeLinear nodes builds only with trtexec's --int8.
-    bool needs_int8_flag(Release release) const {
-        return is_quantized && !settings.strongly_typed && !release.at_least(11, 0);
+    /// From 11 on, and in TensorRT-RTX, every network is.
+    bool is_strongly_typed(Release release) const {
+        return settings.strongly_typed || release.at_least(11, 0) || (has_halves && release.at_least(9, 0));
     }
+    /// A weakly typed network has such layers only with trtexec's --int8 or --fp16.
+    bool needs_int8_flag(Release release) const { return is_quantized && !is_strongly_typed(release); }
+    bool needs_fp16_flag(Release release) const { return has_halves && !is_strongly_typed(release); }
 };
 
 /// The job in the flags of that release's trtexec, without the program's name.
 std::vector<std::string> trtexec_flags(const BuildJob& job, Release release);
+/// With the program's name, and ready for a shell.
+std::string trtexec_command(const BuildJob& job, Release release);
 
 }  // namespace trtmend

@@ -6,6 +6,7 @@
 #include "analysis/interface.h"
 #include "io/model_file.h"
 #include "io/numpy_file.h"
+#include "rewrite/expose.h"
 
 namespace trtmend {
 namespace {
@@ -25,14 +26,8 @@ void check_format(const Model& model, const fs::path& path) {
 }
 
 void check_sample_in_profile(const Sample& sample, const Profile& profile) {
-    for (const auto& [name, range] : profile) {
-        const Ints point = profile_point(sample.inputs.at(name), range);
-        if (range.contains(point)) continue;
-        throw bad_input(
-            "in {}, '{}' has the {} {}, outside the profile ({} to {}). Widen the profile, or leave that input out.",
-            sample.origin, name, range.holds_values ? "values" : "shape", join(point, "x"), join(range.min, "x"),
-            join(range.max, "x"));
-    }
+    if (const auto breach = outside_profile(sample, profile))
+        throw bad_input("in {}, {}. Widen the profile, or leave that input out.", sample.origin, *breach);
 }
 
 std::vector<InterfaceChange> interface_changes(const Model& before, const Model& after) {
@@ -75,7 +70,39 @@ std::set<std::string> operators_of_plugins(const Request& request, const Model& 
     return provided;
 }
 
+void expose_tensors(Model& model, const std::vector<std::string>& names, std::vector<std::string>& added) {
+    const Analysis facts(model);
+    const Values values = own_values(model.graph);
+    for (const std::string& name : names) {
+        const auto value = std::ranges::find(values, name, &Value::name);
+        if (value == values.end() || !can_expose(**value, facts)) {
+            throw bad_input(
+                "--expose names '{}', which is no computed tensor at the top level of the repaired model. Give the "
+                "name that a report printed, with the flags of that run.",
+                name);
+        }
+        if (!(*value)->is_output()) added.push_back(name);
+        expose(**value, facts);
+    }
+}
+
 }  // namespace
+
+VerificationReport with_saved_input(Verification result, const fs::path& name) {
+    VerificationReport checked{std::move(result)};
+    if (!checked.result.failing_sample) return checked;
+    // Never over an earlier one, which may be among this run's inputs.
+    for (int number = 1; checked.saved_input.empty() || fs::exists(checked.saved_input); ++number) {
+        checked.saved_input =
+            fs::path(name).replace_extension(number == 1 ? ".mismatch.npz" : fmt::format(".mismatch{}.npz", number));
+    }
+    try {
+        write_npz(checked.result.failing_sample->inputs, checked.saved_input);
+    } catch (const Error&) {
+        checked.saved_input.clear();  // The verdict matters more than the file.
+    }
+    return checked;
+}
 
 Profile guarded_profile(const Model& model) {
     const std::string* profile = model.find_metadata(profile_key);
@@ -90,6 +117,8 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
     check_format(*original_, request.model);
     shape_inputs_ = shape_tensor_inputs(*original_, Analysis(*original_));
     samples_ = read_samples(request.inputs, *original_);
+    calibration_samples_ = read_samples(request.calibration_inputs, *original_);
+    if (samples_.empty()) samples_ = calibration_samples_;
     bind_shapes(recorded);
 }
 
@@ -114,6 +143,7 @@ void Job::bind_shapes(const Profile& recorded) {
             request_.model.string(), name, join(allowed.min, "x"), join(allowed.max, "x"));
     }
     for (const Sample& sample : samples_) check_sample_in_profile(sample, profile);
+    for (const Sample& sample : calibration_samples_) check_sample_in_profile(sample, profile);
     assumptions_.tied_names = tied_dimension_names(*original_, profile, samples_);
 }
 
@@ -128,6 +158,7 @@ void Job::check_destination(const fs::path& path, std::string_view flag) const {
         throw bad_input("{} is a device or a pipe. Give {} the name of a file.", path.string(), flag);
     std::vector<fs::path> sources = original_->source_files;
     for (const Sample& sample : samples_) sources.emplace_back(sample.origin);
+    for (const Sample& sample : calibration_samples_) sources.emplace_back(sample.origin);
     for (const fs::path& source : sources) {
         if (!is_same_file(path, source) && !is_same_file(external_data_path(path), source)) continue;
         throw bad_input("writing {} would overwrite {}, and trtmend never changes its inputs. Give {} another name.",
@@ -148,7 +179,7 @@ void Job::require_shape_values() const {
 }
 
 std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) const {
-    auto model = load_model(request_.model);
+    auto model = in_opset_for(request_.precision, load_model(request_.model));
     mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds);
     model->set_metadata(format_key, current_format);
     model->set_metadata(target_key, report.target.value().target.id());
@@ -162,6 +193,11 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     report.target = target;
     if (request_.wants_static_shapes) report.target->target = target.target.with_static_shapes();
     report.target->target = report.target->target.with_plugins(operators_of_plugins(request_, *original_));
+    report.target->target = report.target->target.with_nms(request_.nms);
+    check_precision();
+    const auto plugin = nms_plugin_of(target.target);
+    if (request_.nms == NmsChoice::Plugin && !plugin)
+        throw bad_input("{} comes with no NMS plugin. Drop --nms plugin.", target.target.name());
     rules_ = &rules;
     Mending mending;
     mended_ = mended_copy(mending, SIZE_MAX);
@@ -169,6 +205,10 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
         throw bad_input("--bound names '{}', which needs no bound for this target. {}", mending.unused_bounds[0],
                         mending.bounds.empty() ? "Leave it out, or add --static-shapes."
                                                : "Run 'trtmend check' without it to see the names.");
+    }
+    if (request_.nms == NmsChoice::Plugin) {
+        const auto plugins = std::ranges::count(mended_->graph.nodes, nms_plugin_domain, &Node::domain);
+        report.nms_plugin = {plugin.value(), static_cast<size_t>(plugins)};
     }
     report.bounds = std::move(mending.bounds);
     report.padding = read_padding(*mended_);
@@ -196,13 +236,21 @@ void Job::complete_profile(bool may_run) {
     space_ = std::make_unique<InputSpace>(*original_, assumptions_, shape_inputs_);
     const auto runs_on = [this](const Sample& sample) {
         step("looking for the smallest sizes that work");
-        return !verifier().load_failure().empty() || verifier().runs_on(sample);
+        return !verifier().reference().load_failure().empty() || verifier().reference().runs_on(sample);
     };
     report.profile = trtmend::complete_profile(*space_, samples_, may_run ? RunsOn(runs_on) : RunsOn());
 }
 
+bool Job::changes_model() const {
+    const auto is_new_output = [&](const std::string& name) {
+        return std::ranges::count(original_->graph.outputs, name, &Value::name) == 0;
+    };
+    return !repairs_.empty() || std::ranges::any_of(request_.exposed, is_new_output) ||
+           (request_.precision.is_reduced() && !read_precision(*original_).is_reduced());
+}
+
 void Job::save(const fs::path& path) const {
-    save_model(repairs_.empty() ? *read_model(request_.model) : *mended_, path);
+    save_model(changes_model() ? *mended_ : *read_model(request_.model), path);
 }
 
 /// Each repair keeps the model's meaning on its own, so the first one after which the sample differs is at fault.
@@ -214,7 +262,8 @@ std::string Job::find_culprit(const Sample& sample) {
         const size_t middle = (good + bad) / 2;
         Mending ignored;
         save_model(*mended_copy(ignored, middle), scratch / "partial.onnx");
-        (verifier().agrees_on(scratch / "partial.onnx", sample) ? good : bad) = middle;
+        const ModelCandidate partial(scratch / "partial.onnx", request_.verify_options.tolerance);
+        (verifier().agrees_on(*partial, sample) ? good : bad) = middle;
     }
     const auto index = repairs_[bad - 1].finding;
     if (!index) return "the guard of the profile";
@@ -222,10 +271,20 @@ std::string Job::find_culprit(const Sample& sample) {
     return fmt::format("{} at {}, which {}", finding.rule->code, finding.place(), finding.outcome);
 }
 
+Verification Job::compare(const Candidate& candidate, bool is_narrowed) {
+    if (!is_narrowed) return verifier().verify(candidate, *space_, report.profile.value().profile, samples_);
+    Verification result = verifier().verify(candidate, realistic_samples());
+    if (samples_.empty()) std::swap(result.given, result.generated);
+    return result;
+}
+
 bool Job::verify(const fs::path& candidate, const fs::path& name) {
     step("verifying in ONNX Runtime");
-    VerificationReport& checked =
-        report.verification.emplace(verifier().verify(candidate, *space_, report.profile.value().profile, samples_));
+    Tolerance tolerance = request_.verify_options.tolerance;
+    if (report.command == Report::Command::Verify) tolerance.share = share_for(request_.precision);
+    const ModelCandidate other(candidate, tolerance);
+    const bool is_narrowed = (*other).tolerance.share > 0;
+    VerificationReport& checked = report.verification.emplace(with_saved_input(compare(*other, is_narrowed), name));
     const Verification& result = checked.result;
     for (const AppliedRepair& repair : repairs_) {
         const bool is_exercised =
@@ -233,27 +292,28 @@ bool Job::verify(const fs::path& candidate, const fs::path& name) {
         if (!is_exercised && repair.finding && std::ranges::count(checked.unexercised, *repair.finding) == 0)
             checked.unexercised.push_back(*repair.finding);
     }
-    if (result.failing_sample) {
-        if (!repairs_.empty()) checked.culprit = find_culprit(*result.failing_sample);
-        // Never over an earlier one, which may be among this run's inputs.
-        for (int number = 1; checked.saved_input.empty() || fs::exists(checked.saved_input); ++number) {
-            checked.saved_input = fs::path(name).replace_extension(
-                number == 1 ? ".mismatch.npz" : fmt::format(".mismatch{}.npz", number));
-        }
-        try {
-            write_npz(result.failing_sample->inputs, checked.saved_input);
-        } catch (const Error&) {
-            checked.saved_input.clear();  // The verdict matters more than the file.
-        }
-    }
+    if (result.failing_sample && !repairs_.empty()) checked.culprit = find_culprit(*result.failing_sample);
     if (result.verdict != Verification::Verdict::Equal) report.exit_code = ExitCode::Failed;
     return result.verdict == Verification::Verdict::Equal;
 }
 
 bool Job::deliver(const fs::path& path) {
     const ScratchFolder stage(path);
-    save(stage / path.filename());
-    if (request_.verifies && !repairs_.empty() && !verify(stage / path.filename(), path)) return false;
+    const fs::path staged = stage / path.filename();
+    const bool narrows = request_.precision.is_reduced() && changes_model() && !read_precision(*original_).is_reduced();
+    const bool has_more_steps = narrows || (changes_model() && !request_.exposed.empty());
+    const auto steps = has_more_steps ? std::make_unique<ScratchFolder>(path) : nullptr;
+    fs::path latest = steps ? *steps / "exact.onnx" : staged;
+    save(latest);
+    const bool is_rewritten = !repairs_.empty() || mended_->opset() != original_->opset();
+    if (request_.verifies && is_rewritten && !verify(latest, path)) return false;
+    if (steps) {
+        if (narrows && !narrow(latest, *steps / "narrow.onnx", path)) return false;
+        if (fs::exists(*steps / "narrow.onnx")) latest = *steps / "narrow.onnx";
+        mended_ = load_model(latest);
+        expose_tensors(*mended_, request_.exposed, report.added_outputs);
+        save_model(*mended_, staged);
+    }
     stage.publish(path.filename());
     report.other_model = path;
     return true;
@@ -262,7 +322,7 @@ bool Job::deliver(const fs::path& path) {
 BuildJob Job::build_job(const fs::path& model, const fs::path& engine) const {
     const auto dequantizes = [](const Node* node) { return node->is("DequantizeLinear"); };
     return {model, engine, report.profile.value().profile, request_.builder_settings,
-            std::ranges::any_of(all_nodes(mended_->graph), dequantizes)};
+            std::ranges::any_of(all_nodes(mended_->graph), dequantizes), read_precision(*mended_).half.has_value()};
 }
 
 bool Job::has_open_errors() const { return std::ranges::any_of(report.findings, &Finding::is_open_error); }

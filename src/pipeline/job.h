@@ -26,12 +26,23 @@ public:
     void complete_profile(bool may_run);
     /// Writes the repaired model or, if nothing was changed, the original.
     void save(const fs::path& path) const;
+    /// Whether the model to deliver differs from the user's.
+    bool changes_model() const;
     /// Returns whether the candidate was found equal. A failing input is saved under `name`'s stem, in its folder.
     bool verify(const fs::path& candidate, const fs::path& name);
-    /// Saves, verifies if there is reason to, and only then moves the model into place. Returns whether it did.
+    /// Saves, verifies if there is reason to, narrows, and only then moves the model into place. Returns whether it did.
     bool deliver(const fs::path& path);
 
     bool has_open_errors() const;
+    const Request& request() const { return request_; }
+    /// As it is delivered; the original until it is mended.
+    const Model& model() const { return mended_ ? *mended_ : *original_; }
+    const std::vector<Sample>& samples() const { return samples_; }
+    const InputSpace& space() const { return *space_; }
+    Verifier& verifier();
+    /// On the given inputs, and on generated ones. In less than FP32, generated ones only stand in for given ones:
+    /// they may lie outside the range that the precision was chosen for.
+    Verification compare(const Candidate& candidate, bool is_narrowed);
     /// What a builder needs to know of the model at this path.
     BuildJob build_job(const fs::path& model, const fs::path& engine) const;
 
@@ -39,12 +50,17 @@ private:
     void bind_shapes(const Profile& recorded);
     std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs) const;
     std::string find_culprit(const Sample& sample);
-    Verifier& verifier();
+    void check_precision() const;
+    const std::vector<Sample>& realistic_samples();
+    /// Returns false if the result is not close enough. It writes nothing if nothing can be narrowed.
+    bool narrow(const fs::path& source, const fs::path& destination, const fs::path& name);
 
     const Request& request_;
     std::unique_ptr<Model> original_;
     std::set<const Value*> shape_inputs_;
     std::vector<Sample> samples_;
+    std::vector<Sample> calibration_samples_;
+    std::vector<Sample> generated_samples_;
     Assumptions assumptions_;
     const std::vector<Rule>* rules_ = nullptr;
     std::unique_ptr<Model> mended_;
@@ -52,6 +68,9 @@ private:
     std::unique_ptr<InputSpace> space_;
     std::unique_ptr<Verifier> verifier_;
 };
+
+/// Saves the input on which a verification failed under `name`'s stem, in its folder.
+VerificationReport with_saved_input(Verification result, const fs::path& name);
 
 /// The profile outside which a repaired model refuses to run; empty if it has no guard.
 Profile guarded_profile(const Model& model);

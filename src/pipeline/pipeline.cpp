@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/triton.h"
 #include "io/model_file.h"
-#include "pipeline/job.h"
+#include "pipeline/building.h"
+#include "pipeline/engine_run.h"
 
 namespace trtmend {
 namespace {
@@ -47,10 +49,8 @@ NextSteps next_steps(const Job& job) {
     const Report& report = job.report;
     const Release oldest = std::ranges::min(report.target.value().target.releases());
     const Profile& profile = report.profile.value().profile;
-    std::vector<std::string> words = trtexec_flags(
-        job.build_job(report.other_model, fs::path(report.other_model).replace_extension(".engine")), oldest);
-    for (std::string& word : words) word = shell_word(word);
-    NextSteps steps{(oldest.is_rtx ? "tensorrt_rtx " : "trtexec ") + join(words, " ")};
+    NextSteps steps{trtexec_command(
+        job.build_job(report.other_model, fs::path(report.other_model).replace_extension(".engine")), oldest)};
     for (const auto& [name, end] :
          {std::pair{"min", &InputRange::min}, {"opt", &InputRange::opt}, {"max", &InputRange::max}}) {
         if (!profile.empty())
@@ -60,39 +60,52 @@ NextSteps next_steps(const Job& job) {
     return steps;
 }
 
-EngineReport run_builder(const Builder& builder, BuildJob job, const fs::path& log_path, const Progress& progress) {
-    EngineReport report{builder.installation, log_path};
-    const fs::path destination = job.engine;
-    const ScratchFolder stage(destination);
-    job.engine = stage / destination.filename();
-    OutputFile log(log_path);
-    const BuildWatcher watcher{
-        .on_log_line =
-            [&](std::string_view line) {
-                log.write(std::string(line) + "\n");
-                if (progress.on_builder_log) progress.on_builder_log(line);
-            },
-        .on_phase =
-            [&](std::string_view phase) {
-                if (progress.on_step)
-                    progress.on_step(fmt::format("building with {}: {}", builder.installation.name(), phase));
-            },
-        .on_tick =
-            [&] {
-                log.flush();
-                if (progress.on_tick) progress.on_tick();
-            },
-    };
-    watcher.on_phase("starting");
-    const auto start = Clock::now();
-    report.failure = builder.build(job, watcher);
-    report.time = Clock::now() - start;
-    log.close();
-    if (report.failure.empty()) {
-        stage.publish(destination.filename());
-        report.path = destination;
+std::optional<TritonFolder> triton_folder(const Request& request) {
+    if (request.triton.empty()) return std::nullopt;
+    const TritonFolder folder(request.triton, request.model);
+    for (const fs::path& file : folder.files()) {
+        if (is_same_file(file, request.model))
+            throw bad_input("--triton would overwrite {}. Give it another folder.", request.model.string());
     }
-    return report;
+    return folder;
+}
+
+/// The engine's profile stands in for shape flags.
+Report verify_engine(const Request& request) {
+    map_file(request.other_model);
+    const Discovery found = discover(request.builder, Search::Any);
+    std::vector<std::string> reasons;
+    bool was_refused = false;
+    for (const auto& builder : found.builders) {
+        const Installation& installation = builder->installation;
+        std::optional<EngineSession> engine;
+        try {
+            engine.emplace(installation, request.other_model, request.builder_settings);
+        } catch (const CannotRun& reason) {
+            reasons.push_back(fmt::format("with {}, {}", installation.name(), reason.what()));
+            continue;
+        }
+        if (!engine->load_failure().empty()) {
+            was_refused = true;
+            reasons.push_back(fmt::format("{} does not load it: {}", installation.name(), engine->load_failure()));
+            continue;
+        }
+        Job job(request, Report::Command::Verify, engine->profile());
+        job.report.other_model = request.other_model;
+        job.complete_profile(true);
+        Tolerance tolerance = engine_tolerance(job.model(), request, request.builder_settings);
+        tolerance.share = std::max(tolerance.share, share_for(request.precision));
+        const Candidate candidate{.runner = *engine, .tolerance = tolerance, .engine_profile = &engine->profile()};
+        job.report.run = run_engine(job, *engine, candidate, request.other_model.filename());
+        job.report.verification = job.report.run->verification;
+        if (!job.report.verification || job.report.verification->result.verdict != Verification::Verdict::Equal)
+            job.report.exit_code = ExitCode::Failed;
+        return job.report;
+    }
+    throw Error(was_refused ? ExitCode::BadInput : ExitCode::Missing,
+                fmt::format("cannot run {}: {}. An engine needs the TensorRT that built it, with its Python package, "
+                            "and the same kind of GPU; --python names an interpreter.",
+                            request.other_model.string(), reasons.empty() ? "found no TensorRT" : join(reasons, "; ")));
 }
 
 }  // namespace
@@ -111,16 +124,28 @@ Report fix(const Request& request, const std::vector<Rule>& rules) {
     Job job(request, Report::Command::Fix);
     const fs::path output = repaired_model_path(request, request.model.filename());
     job.check_destination(output, "-o");
+    const auto triton = triton_folder(request);
     job.mend(target, rules);
     if (job.has_open_errors()) job.report.exit_code = ExitCode::Failed;
     if (job.has_open_errors() && job.report.repair_count == 0) return job.report;
 
     job.complete_profile(request.verifies);
-    if (job.deliver(output) && !job.has_open_errors()) job.report.next_steps = next_steps(job);
+    if (!job.deliver(output) || job.has_open_errors()) return job.report;
+    job.report.next_steps = next_steps(job);
+    if (triton) {
+        // The types of an engine's inputs depend on the release, so the command and the configuration name the same.
+        const Release oldest = std::ranges::min(target.target.releases());
+        const BuildJob recipe = job.build_job(output, "");
+        triton->write_recipe(triton->config_for(job.model(), recipe.profile, Target(oldest)), recipe, oldest);
+        job.report.triton = triton->path();
+    }
     return job.report;
 }
 
 Report verify(const Request& request) {
+    if (!request.saved_outputs.empty() && !is_engine_file(request.other_model))
+        throw bad_input("--save-outputs saves an engine's outputs, and {} is a model.", request.other_model.string());
+    if (is_engine_file(request.other_model)) return verify_engine(request);
     Job job(request, Report::Command::Verify, guarded_profile(*load_model(request.other_model)));
     job.report.other_model = request.other_model;
     job.complete_profile(true);
@@ -139,7 +164,9 @@ Report build(const Request& request) {
     const fs::path repaired = repaired_model_path(request, engine);
     job.check_destination(engine, "--saveEngine");
     job.check_destination(log, "--saveEngine");
+    job.check_destination(wrong_engine_path(engine), "--saveEngine");
     job.check_destination(repaired, "-o");
+    const auto triton = triton_folder(request);
     if (!request.builder_settings.timing_cache.empty())
         job.check_destination(request.builder_settings.timing_cache, "--timingCacheFile");
     if (is_same_file(engine, repaired))
@@ -161,17 +188,22 @@ Report build(const Request& request) {
     job.complete_profile(true);
     const ScratchFolder scratch;
     fs::path model = request.model;
-    if (job.report.repair_count > 0 || !request.other_model.empty()) {
+    if (job.changes_model() || !request.other_model.empty()) {
         if (!job.deliver(repaired)) return job.report;
         model = repaired;
     } else if (is_text_model(model)) {
         model = scratch / "model.onnx";
         job.save(model);
     }
-    const EngineReport& built =
-        job.report.engine.emplace(run_builder(*builder, job.build_job(model, engine), log, request.progress));
+    const BuildJob wanted = job.build_job(model, engine);
+    const std::string config = triton ? triton->config_for(job.model(), wanted.profile, installed) : "";
+    if (!build_and_run(job, *builder, wanted, log)) return job.report;
+    if (triton) {
+        triton->write_engine(config, engine);
+        job.report.triton = triton->path();
+    }
     const bool fails_other_target = job.has_open_errors() && job.report.target.value().target.releases().size() > 1;
-    if (built.failure.empty() && !fails_other_target) job.report.exit_code = ExitCode::Done;
+    if (!fails_other_target) job.report.exit_code = ExitCode::Done;
     return job.report;
 }
 

@@ -6,9 +6,12 @@
 #include <vector>
 
 #include "base/error.h"
+#include "bound/nms_plugin.h"
 #include "engine/discovery.h"
+#include "engine/divergence.h"
 #include "io/padding.h"
 #include "io/shape_spec.h"
+#include "precision/narrowing.h"
 #include "rules/mend.h"
 #include "verify/guess_profile.h"
 #include "verify/verifier.h"
@@ -33,7 +36,7 @@ struct Request {
     std::vector<fs::path> inputs;
     bool verifies = true;
     VerifyOptions verify_options;
-    /// For the repaired model; for verify(), the model to compare. Empty for a name made from the model's.
+    /// For the repaired model; for verify(), the model or the engine to compare. Empty for a name made from the model's.
     fs::path other_model;
     fs::path engine;
     BuilderChoice builder;
@@ -44,6 +47,20 @@ struct Request {
     ChosenBounds bounds;
     /// Operators that are left to a plugin, beside those of the libraries in `builder_settings`.
     std::vector<std::string> assumed_plugins;
+    NmsChoice nms = NmsChoice::Auto;
+    /// For verify(), only its tolerance.
+    Precision precision;
+    /// What the precision is tuned on, if not `inputs`.
+    std::vector<fs::path> calibration_inputs;
+    /// Tensors of the repaired model that become outputs.
+    std::vector<std::string> exposed;
+    /// A model repository to write to; empty for none.
+    fs::path triton;
+    bool runs_engine = true;
+    /// How many more engines may be built after a wrong one.
+    size_t most_rebuilds = 6;
+    /// Where the outputs for `inputs` go; empty for nowhere.
+    fs::path saved_outputs;
 };
 
 struct TargetChoice {
@@ -77,6 +94,35 @@ struct EngineReport {
     Seconds time{};
 };
 
+struct RunReport {
+    /// Why the engine was not run; the rest is then blank.
+    std::string not_run;
+    std::string gpu;
+    /// Absent with `--no-verify`.
+    std::optional<VerificationReport> verification;
+    std::optional<Seconds> latency;
+    /// The origin of the sample that was timed.
+    std::string timed_on;
+    /// An engine with TF32 differed, and this one is built without.
+    bool dropped_tf32 = false;
+    std::optional<Divergence> divergence;
+    /// Where an engine that differs is kept.
+    fs::path wrong_engine;
+
+    bool differs() const { return verification && verification->result.verdict == Verification::Verdict::Different; }
+};
+
+struct PrecisionReport {
+    std::vector<Narrowed> types;
+    /// Absent if nothing was narrowed.
+    std::optional<VerificationReport> verification;
+};
+
+struct PluginReport {
+    NmsPlugin plugin;
+    size_t nodes = 0;
+};
+
 struct NextSteps {
     /// Ready for a shell.
     std::string command;
@@ -108,6 +154,13 @@ struct Report {
     /// The outputs that this repair has padded.
     std::vector<PaddedAxis> padding;
     std::vector<std::string> added_outputs;
+    std::optional<PrecisionReport> precision;
+    /// With `--nms plugin`.
+    std::optional<PluginReport> nms_plugin;
+    /// After a build, or for verify() on an engine.
+    std::optional<RunReport> run;
+    /// The model's folder in the Triton repository, once it is written.
+    fs::path triton;
 };
 
 Report check(const Request& request);

@@ -64,10 +64,7 @@ Json findings_json(const std::vector<Finding>& findings) {
     return all;
 }
 
-Json verification_json(const Report& report) {
-    if (report.command == Report::Command::Check) return {};
-    if (!report.verification) return {{"verdict", report.repair_count > 0 ? "skipped" : "not_needed"}};
-    const VerificationReport& checked = *report.verification;
+Json comparison_json(const VerificationReport& checked) {
     const Verification& result = checked.result;
     Json errors = Json::object();
     for (const auto& output : result.outputs)
@@ -88,7 +85,64 @@ Json verification_json(const Report& report) {
         {"unexercised_findings", checked.unexercised},
         {"repair_at_fault", or_null(checked.culprit)},
         {"saved_input", or_null(checked.saved_input.string())},
+        {"tolerance_share", result.share},
+        {"detections", result.detections},
+        {"unpaired_detections", result.unpaired_detections},
+        {"noisy_inputs", result.noisy},
+        {"beyond_calibration", result.beyond_calibration},
     };
+}
+
+Json verification_json(const Report& report) {
+    if (report.command == Report::Command::Check) return {};
+    if (!report.verification) return {{"verdict", report.repair_count > 0 ? "skipped" : "not_needed"}};
+    return comparison_json(*report.verification);
+}
+
+Json precision_json(const PrecisionReport& precision) {
+    Json types = Json::array();
+    for (const Narrowed& narrowed : precision.types) {
+        Json kept = Json::array();
+        for (const Narrowed::Kept& one : narrowed.kept) {
+            kept.push_back({{"name", one.name},
+                            {"op", one.op},
+                            {"reason", word_for(one.reason, "range", "integers", "error", "untried")}});
+        }
+        types.push_back({{"type", name_of(narrowed.type)},
+                         {"products", narrowed.products},
+                         {"kept", kept},
+                         {"others_in_float", narrowed.others}});
+    }
+    return {{"types", types},
+            {"verification", precision.verification ? comparison_json(*precision.verification) : Json()}};
+}
+
+Json divergence_json(const Divergence& found) {
+    const bool is_known = !found.tensor.empty();
+    return {{"tensor", or_null(found.tensor)},
+            {"node", or_null(found.node)},
+            {"op", or_null(found.op)},
+            {"type", is_known ? Json(name_of(found.type)) : Json()},
+            {"shape", is_known ? Json(found.dims) : Json()},
+            {"difference", or_null(found.difference)},
+            {"untried_tensors", found.untried},
+            {"builds", found.builds},
+            {"expose", found.cure}};
+}
+
+Json run_json(const RunReport& run) {
+    return {{"not_run", or_null(run.not_run)},
+            {"gpu", or_null(run.gpu)},
+            {"verification", run.verification ? comparison_json(*run.verification) : Json()},
+            {"latency_ms", run.latency ? Json(1000 * run.latency->count()) : Json()},
+            {"timed_on", run.latency ? Json(run.timed_on) : Json()},
+            {"dropped_tf32", run.dropped_tf32},
+            {"divergence", run.divergence ? divergence_json(*run.divergence) : Json()},
+            {"wrong_engine", or_null(run.wrong_engine.string())}};
+}
+
+Json plugin_json(const PluginReport& used) {
+    return {{"op", used.plugin.op}, {"nodes", used.nodes}, {"most_candidates", used.plugin.most_candidates}};
 }
 
 Json padding_json(const std::vector<PaddedAxis>& padding) {
@@ -168,6 +222,10 @@ std::string to_json(const Report& report) {
         {"verification", verification_json(report)},
         {"output", or_null(report.other_model.string())},
         {"engine", report.engine ? engine_json(*report.engine) : Json()},
+        {"precision", report.precision ? precision_json(*report.precision) : Json()},
+        {"nms_plugin", report.nms_plugin ? plugin_json(*report.nms_plugin) : Json()},
+        {"run", report.run ? run_json(*report.run) : Json()},
+        {"triton", or_null(report.triton.string())},
         {"next_steps", report.next_steps ? next_steps_json(*report.next_steps) : Json()},
     });
     return dump(json);

@@ -1,21 +1,12 @@
 #include <algorithm>
 
 #include "report/report.h"
+#include "report/results_text.h"
 
 namespace trtmend {
 namespace {
 
-constexpr size_t most_names_listed = 6;
 constexpr size_t longest_chain_shown = 8;
-
-std::string listed(std::vector<std::string> names) {
-    if (names.size() > most_names_listed) {
-        const size_t rest = names.size() - most_names_listed + 1;
-        names.resize(most_names_listed - 1);
-        names.push_back(fmt::format("and {} more", rest));
-    }
-    return join(names, ", ");
-}
 
 std::string chain_text(const std::vector<NodeRef>& chain) {
     std::vector<std::string> links;
@@ -40,33 +31,26 @@ std::string byte_size(int64_t bytes) {
     return kibibytes < kibi ? fmt::format("{:.1f} KiB", kibibytes) : fmt::format("{:.1f} MiB", kibibytes / kibi);
 }
 
-class TextReport {
+class TextReport : Page {
 public:
     explicit TextReport(const Report& report) : report_(report) {}
 
     std::string render() {
         if (report_.target) add_findings(*report_.target);
         if (report_.target) add_changes();
-        if (report_.command != Report::Command::Check) add_verification();
+        if (report_.command != Report::Command::Check && (report_.target || !report_.run)) add_verification();
+        if (report_.precision) add_precision(*this, report_);
         if (report_.command == Report::Command::Check) add_check_advice();
         if (report_.command == Report::Command::Fix || report_.command == Report::Command::Build) add_files();
         if (report_.engine) add_engine(*report_.engine);
+        if (report_.run) add_run(*this, report_);
+        if (!report_.triton.empty()) add_triton();
         if (report_.next_steps) add_next_steps(*report_.next_steps);
         if (report_.profile && (report_.engine || report_.next_steps)) add_guessed_shapes(*report_.profile);
-        return printable(text_);
+        return text();
     }
 
 private:
-    template <typename... Args>
-    void line(fmt::format_string<Args...> format, Args&&... args) {
-        text_ += replace_all(fmt::format(format, std::forward<Args>(args)...), "\n", " ") + "\n";
-    }
-    void field(std::string_view label, std::string_view value) {
-        if (!value.empty()) line("  {:<10} {}", fmt::format("{}:", label), value);
-    }
-    void gap() {
-        if (!text_.empty() && !text_.ends_with("\n\n")) text_ += "\n";
-    }
     template <typename Predicate>
     size_t count(Predicate predicate) const {
         return std::ranges::count_if(report_.findings, predicate);
@@ -126,9 +110,21 @@ private:
                  padded.output, is_planned ? "would be" : "is", padded.axis, padded.count);
         }
         add_bounds();
+        if (report_.nms_plugin) add_nms_plugin(*report_.nms_plugin);
         if (report_.is_guarded)
             line("A repair holds only within the profile, so outside it the model {} with an error.",
                  is_planned ? "would stop" : "stops");
+    }
+
+    void add_nms_plugin(const PluginReport& used) {
+        if (used.nodes == 0) {
+            line("No NMS fits {}, which needs the top level, a constant threshold and a bound on the boxes.", used.plugin.op);
+            return;
+        }
+        line("NMS by {} ({}). Its results may differ: it looks at the best {} boxes of each class only, takes equal "
+             "scores in any order, and may round an overlap at the threshold the other way. ONNX Runtime runs a "
+             "description of it, so only the engine's run checks the plugin itself.",
+             used.plugin.op, counted(used.nodes, "node"), used.plugin.most_candidates);
     }
 
     /// The assumed ones first, then the costliest.
@@ -171,51 +167,8 @@ private:
                 line("NOT VERIFIED: --no-verify skipped the comparison with the original.");
             return;
         }
-        const VerificationReport& checked = *report_.verification;
-        const Verification& result = checked.result;
-        if (result.verdict == Verification::Verdict::CouldNotVerify) {
-            line("COULD NOT VERIFY: {}", result.detail);
-            line("Give real inputs with --inputs or sizes with --shapes{}.",
-                 report_.target ? ", or take the risk with --no-verify" : "");
-        } else if (result.verdict == Verification::Verdict::Different) {
-            line("MISMATCH: {} differs from {}: {}",
-                 report_.target ? "the repaired model" : report_.other_model.string(), report_.model.string(),
-                 result.detail);
-            field("at fault", checked.culprit);
-            field("input", checked.saved_input.string());
-        } else {
-            add_agreement(checked);
-        }
-    }
-
-    void add_agreement(const VerificationReport& checked) {
-        const Verification& result = checked.result;
-        std::string inputs = result.given > 0 ? fmt::format("{} given and ", result.given) : "";
-        inputs += counted(result.generated, "generated input");
-        if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
-        line("Verified in ONNX Runtime on {}. Largest error:", inputs);
-        for (const auto& output : result.outputs) line("  {}: {:.3g}", output.name, output.largest_error);
-        if (!result.stood_in_for.empty())
-            line(
-                "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
-                "what follows.",
-                listed(result.stood_in_for));
-        if (result.found_no_detection)
-            line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
-        if (result.moved_by_a_pixel > 0)
-            line("Rounding moved {} of the masks or key points by a pixel.", result.moved_by_a_pixel);
-        if (result.overflowed > 0)
-            line("{} exceeded an assumed bound, and could not be compared.",
-                 counted(result.overflowed, "generated input"));
-        if (result.ran_out_of_time) line("The time budget ended the verification early; --verify-seconds raises it.");
-        if (!result.untaken_branches.empty()) line("No input took {}.", listed(result.untaken_branches));
-        std::vector<std::string> unexercised;
-        unexercised.reserve(checked.unexercised.size());
-        for (const size_t index : checked.unexercised)
-            unexercised.push_back(
-                fmt::format("{} at {}", report_.findings[index].rule->code, report_.findings[index].place()));
-        if (!unexercised.empty())
-            line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", listed(unexercised));
+        add_comparison(*this, report_, *report_.verification,
+                       report_.target ? "the repaired model" : report_.other_model.string(), "Verified in ONNX Runtime");
     }
 
     void add_files() {
@@ -224,8 +177,9 @@ private:
         gap();
         if (report_.repair_count == 0 && open == 0) line("No repair was needed.");
         const char* repaired = open > 0 && !is_built ? "PARTLY repaired" : "Repaired";
+        const char* otherwise = report_.precision || !report_.added_outputs.empty() ? "Rewritten" : "Unchanged";
         if (!report_.other_model.empty())
-            line("{} model: {}", report_.repair_count > 0 ? repaired : "Unchanged", report_.other_model.string());
+            line("{} model: {}", report_.repair_count > 0 ? repaired : otherwise, report_.other_model.string());
         if (open > 0 && is_built)
             line("The builder took the model in spite of {} that could not be repaired.",
                  counted(open, "predicted error"));
@@ -235,20 +189,32 @@ private:
     }
 
     void add_engine(const EngineReport& engine) {
+        if (report_.run && report_.run->differs()) {
+            line("NO ENGINE. {} built one that differs from the original. It is kept as {}.", engine.builder.name(),
+                 report_.run->wrong_engine.string());
+            return;
+        }
         if (!engine.failure.empty()) {
             line("NO ENGINE. With {}, {}", engine.builder.name(), engine.failure);
             line("The whole log is in {}.", engine.log.string());
             return;
         }
-        line("Engine: {} (built by {} in {:.1f} s, not run; log in {})", engine.path.string(), engine.builder.name(),
+        line("Engine: {} (built by {} in {:.1f} s; log in {})", engine.path.string(), engine.builder.name(),
              engine.time.count(), engine.log.string());
         line("It loads in {}.", runtime_for(engine.builder));
+    }
+
+    void add_triton() {
+        line("Triton model: {}", report_.triton.string());
+        if (!report_.engine) line("Its engine is still missing: run its build_engine.sh where Triton runs.");
     }
 
     void add_next_steps(const NextSteps& steps) {
         gap();
         line("Next, on the machine that will run the engine:");
         line("  {}", steps.command);
+        if (contains(steps.command, " --fp16"))
+            line("Before 9.0, --fp16 lets trtexec round any layer. 'trtmend build' keeps the FP32 ones as they are.");
         if (!steps.provider_options.empty()) line("Or give ONNX Runtime's TensorRT provider these options:");
         for (const auto& [key, value] : steps.provider_options) line(R"(  "{}": "{}",)", key, value);
     }
@@ -267,7 +233,6 @@ private:
     }
 
     const Report& report_;
-    std::string text_;
 };
 
 }  // namespace

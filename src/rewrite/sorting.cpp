@@ -36,7 +36,22 @@ Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type) {
 
     Value* most = e.smaller(place, length);
     Value* fewest = e.expand_to(e.larger(e.sub(place, length), e.integer(0)), {pairs, kept});
-    Value* taken = for_powers_of_two(
+    Value* taken = fewest;
+    if (getenv("TM_WARY")) {
+        Value* most3 = e.unsqueeze(most, {1});
+        Value* first3 = e.unsqueeze(before_first, {2});
+        Value* end3 = e.unsqueeze(second_end, {2});
+        int64_t width = 2;
+        while (width * width * width <= runs.length) ++width;
+        for (int64_t step = width * width; step >= 1; step /= width) {
+            Ints offsets;
+            for (int64_t i = 1; i < width; ++i) offsets.push_back(i * step);
+            Value* so_far = e.unsqueeze(taken, {2});
+            Value* tried = e.smaller(e.add(so_far, e.ints(offsets)), most3);
+            Value* ok = e.where(e.is_less(e.gather(keys, e.add(first3, tried)), e.gather(keys, e.sub(end3, tried))), so_far, tried);
+            taken = e.cast(e.reduce("ReduceMax", e.cast(ok, DataType::Float), 2, false), DataType::Int64);
+        }
+    } else taken = for_powers_of_two(
         e, runs.length, false, fewest, DataType::Int64, [&](Emitter& turn, Value* so_far, Value* step) {
             Value* tried = turn.smaller(turn.add(so_far, step), most);
             Value* last_taken = turn.gather(keys, turn.add(before_first, tried));

@@ -16,9 +16,7 @@ public:
     std::vector<Form> find() {
         const std::string op = qualified_op(node_);
         if (op == "Attention") add(!fits_fused_kernel(), "unfused", "an attention that its fused kernels do not cover");
-        if (op == "Conv")
-            add(!node_.input(1)->constant() && node_.attribute("kernel_shape") == nullptr, "unstated-kernel",
-                "computed weights without a kernel_shape");
+        if (op == "Conv") inspect_convolution();
         if (op == "Einsum") inspect_einsum();
         if (op == "MatMul")
             add(in(0).rank() == 1 && in(1).rank() > 2, "vector-by-batch", "a vector times a batch of matrices");
@@ -63,6 +61,14 @@ private:
             node_.integer("right_window_size", -1) >= 0 || (has_any({3}) && node_.integer("is_causal", 0) != 0);
         return (in(0).type == DataType::Float16 || in(0).type == DataType::BFloat16) && !has_extras &&
                width == head_width(2) && width >= 16 && width <= 256 && width % 8 == 0;
+    }
+
+    void inspect_convolution() {
+        add(!node_.input(1)->constant() && node_.attribute("kernel_shape") == nullptr, "unstated-kernel",
+            "computed weights without a kernel_shape");
+        const Node* owner = node_.graph->owner;
+        while (owner != nullptr && (!owner->is("If") || owner->input(0)->constant())) owner = owner->graph->owner;
+        add(owner != nullptr, "in-branch", "a convolution inside an If");
     }
 
     void inspect_einsum() {

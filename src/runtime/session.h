@@ -19,17 +19,28 @@ struct RunResult {
     bool ok() const { return failure.empty(); }
 };
 
+/// Whatever computes a model's outputs: ONNX Runtime, or an engine.
+class Runner {
+public:
+    Runner() = default;
+    Runner(const Runner&) = delete;
+    Runner& operator=(const Runner&) = delete;
+    virtual ~Runner() = default;
+
+    /// Inputs are converted to the types that the model takes.
+    virtual RunResult run(const Tensors& inputs, Seconds time_limit) = 0;
+};
+
 enum class Optimize { No, Yes };
 
 /// A model file in ONNX Runtime, in a process of its own: whatever happens there comes back as a failure.
-class Session {
+class Session : public Runner {
 public:
     Session(const fs::path& model, Optimize optimize);
 
     /// Empty if the model loads.
     std::string load_failure();
-    /// Inputs are converted to the types that the model takes.
-    RunResult run(const Tensors& inputs, Seconds time_limit);
+    RunResult run(const Tensors& inputs, Seconds time_limit) override;
 
 private:
     RunResult ask(const std::string& request, Seconds time_limit);

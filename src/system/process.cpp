@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -88,16 +89,16 @@ std::optional<std::string> receive_message(int socket, Clock::time_point deadlin
     return message;
 }
 
-[[noreturn]] void execute(std::vector<std::string> command, int output) {
+[[noreturn]] void execute(std::vector<std::string> command, int input, int output) {
     std::vector<char*> arguments;
     arguments.reserve(command.size() + 1);
     for (std::string& word : command) arguments.push_back(word.data());
     arguments.push_back(nullptr);
-    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+    dup2(input, STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
     execv(arguments[0], arguments.data());
-    send_all(output, fmt::format("cannot run {}: {}\n", command[0], std::strerror(errno)));
+    std::fputs(fmt::format("cannot run {}: {}\n", command[0], std::strerror(errno)).c_str(), stderr);
     _exit(cannot_execute);
 }
 
@@ -140,7 +141,7 @@ void set_environment_variable(const char* name, const char* value) {
 
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher) {
     const Child child = fork_connected();
-    if (child.id == 0) execute(command, child.socket);
+    if (child.id == 0) execute(command, open("/dev/null", O_RDONLY), child.socket);
     const auto finish = [&](bool by_force) {
         if (by_force) kill(child.id, SIGKILL);
         close(child.socket);
@@ -163,6 +164,8 @@ Sandbox::~Sandbox() {
 
 void Sandbox::start() {
     const Child child = fork_connected();
+    if (child.id == 0 && !command_.empty())
+        execute(command_, child.socket, open(log_.c_str(), O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR));
     if (child.id == 0) {
         // _exit, never a return or an exception: the parent's destructors must not run in this copy.
         try {

@@ -36,17 +36,21 @@ void set_environment_variable(const char* name, const char* value);
 /// Runs a program without a shell. It dies with this process.
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher);
 
-/// Answers requests in a copy of this process, so that a crash or a hang costs one request and not the program.
+/// Answers requests in another process, so that a crash or a hang costs one request and not the program.
 class Sandbox {
 public:
     using Handler = std::function<std::string(std::string)>;
     struct Answer {
         std::string reply;
-        /// Set if no reply came. The next request starts a new copy.
+        /// Set if no reply came. The next request starts a new process.
         std::optional<ExitStatus> death;
     };
 
+    /// In a copy of this process.
     explicit Sandbox(Handler handler) : handler_(std::move(handler)) {}
+    /// In a program that has a socket for its stdin, on which each message follows its length in eight bytes. What it
+    /// prints is appended to `log`.
+    Sandbox(std::vector<std::string> command, std::string log) : command_(std::move(command)), log_(std::move(log)) {}
     Sandbox(const Sandbox&) = delete;
     Sandbox& operator=(const Sandbox&) = delete;
     ~Sandbox();
@@ -58,6 +62,8 @@ private:
     ExitStatus stop();
 
     Handler handler_;
+    std::vector<std::string> command_;
+    std::string log_;
     int child_ = -1;
     int socket_ = -1;
 };

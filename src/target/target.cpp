@@ -136,6 +136,12 @@ Target Target::with_static_shapes() const {
     return narrower;
 }
 
+Target Target::with_nms(NmsChoice choice) const {
+    Target chosen = *this;
+    chosen.nms_ = choice;
+    return chosen;
+}
+
 Target Target::with_plugins(std::set<std::string> ops) const {
     Target wider = *this;
     wider.plugins_ = std::move(ops);

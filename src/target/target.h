@@ -19,6 +19,9 @@ struct Limit {
     std::string message;
 };
 
+/// `--nms`. By default NonMaxSuppression stays wherever the target computes it rightly.
+enum class NmsChoice { Auto, Plain, Plugin };
+
 /// The releases that a model must suit. It has every limit that any of them has.
 class Target {
 public:
@@ -30,6 +33,8 @@ public:
     Target together_with(const Target& other) const;
     /// As `--static-shapes` asks: with no size that depends on data, even where the releases could have one.
     Target with_static_shapes() const;
+    Target with_nms(NmsChoice choice) const;
+    NmsChoice nms() const { return nms_; }
 
     /// With plugins that provide operators of these names, in any domain.
     Target with_plugins(std::set<std::string> ops) const;
@@ -57,6 +62,7 @@ private:
     std::string name_;
     std::vector<Release> releases_;
     bool has_static_shapes_ = false;
+    NmsChoice nms_ = NmsChoice::Auto;
     std::set<std::string> plugins_;
 };
 

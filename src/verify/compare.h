@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "io/precision.h"
 #include "ir/tensor.h"
 
 namespace trtmend {
@@ -13,7 +14,14 @@ struct Tolerance {
     std::optional<double> rtol;
     /// By default it scales with the output, and allows for the model's own rounding noise.
     std::optional<double> atol;
+    /// For arithmetic in less than FP32. The default atol is then at least this share of the output's largest value,
+    /// and this share of the integers and bools may differ.
+    double share = 0;
 };
+
+constexpr double tf32_share = 0.01;
+/// Zero for FP32.
+double share_for(const Precision& precision);
 
 struct Difference {
     double largest_error = 0;

@@ -47,7 +47,79 @@ bool holds_fractions(const Tensor& tensor) {
     return false;
 }
 
+/// How two outputs' rows are held against each other.
+struct RowGauge {
+    const Tensor* expected;
+    const Tensor* actual;
+    size_t width = 0;
+    bool is_mask = false;
+    double allowed = 0;
+
+    /// The largest error, and how much of the tolerance is used.
+    std::pair<double, double> gap(size_t row, size_t other) const {
+        double largest = 0;
+        double sum = 0;
+        double wanted = 0;
+        for (size_t i = 0; i < width; ++i) {
+            const double want = expected->real_at((row * width) + i);
+            const double got = actual->real_at((other * width) + i);
+            const double error = want == got ? 0 : std::abs(got - want);
+            if (std::isnan(error)) return {error, 2};
+            largest = std::max(largest, error);
+            sum += error;
+            wanted += std::abs(want);
+        }
+        if (largest == 0) return {0, 0};
+        return {largest, is_mask ? 2 * sum / wanted : largest / allowed};
+    }
+};
+
+double largest_magnitude(const Tensor& tensor) {
+    double largest = 0;
+    for (size_t i = 0, count = tensor.size(); i < count; ++i) largest = std::max(largest, std::abs(tensor.real_at(i)));
+    return largest;
+}
+
+/// How much of the tolerance the worst output uses. Masks are costly, so they are left out.
+double distance(const std::map<std::string, RowGauge>& gauges, size_t row, size_t other) {
+    double worst = 0;
+    for (const auto& [name, gauge] : gauges) {
+        if (!gauge.is_mask && worst <= 1) worst = std::max(worst, gauge.gap(row, other).second);
+    }
+    return worst;
+}
+
+/// Whether the two rows agree in every output. If so, their errors are counted.
+bool accept_pair(const std::map<std::string, RowGauge>& gauges, size_t row, size_t other,
+                 std::map<std::string, double>& largest_errors) {
+    std::map<std::string, double> errors;
+    for (const auto& [name, gauge] : gauges) {
+        const auto [error, used] = gauge.gap(row, other);
+        if (used > 1) return false;
+        errors[name] = std::max(error, largest_errors[name]);
+    }
+    largest_errors = errors;
+    return true;
+}
+
 }  // namespace
+
+std::vector<PaddedAxis> guess_padding(const Tensors& expected, const Tensors& actual) {
+    std::vector<PaddedAxis> padding;
+    for (const auto& [name, wanted] : expected) {
+        const auto own = actual.find(name);
+        if (own == actual.end() || own->second.dims.size() != wanted.dims.size()) continue;
+        for (size_t axis = 0; axis < wanted.dims.size(); ++axis) {
+            const int64_t length = wanted.dims[axis];
+            const auto count = std::ranges::find_if(actual, [&](const auto& entry) {
+                return !expected.contains(entry.first) && entry.second.type == DataType::Int32 &&
+                       entry.second.dims == Ints{1} && entry.second.integer_at(0) == length;
+            });
+            if (own->second.dims[axis] > length && count != actual.end()) padding.push_back({name, axis, count->first});
+        }
+    }
+    return padding;
+}
 
 std::string trim_padding(Tensors& outputs, const std::vector<PaddedAxis>& padding) {
     for (const auto& [name, axis, count_name] : padding) {
@@ -123,6 +195,39 @@ void Detections::align(Tensors& actual) const {
         for (const size_t row : order) bytes += row_bytes(tensor, rows, row);
         tensor = with_bytes(tensor, tensor.dims, std::move(bytes));
     }
+}
+
+std::optional<Detections::Pairing> Detections::pair_up(const Tensors& actual, double share) const {
+    const Ints& lead = expected_->at(scores_).dims;
+    if (!actual.contains(scores_) || actual.at(scores_).dims.size() != lead.size()) return std::nullopt;
+    const Ints& other_lead = actual.at(scores_).dims;
+    if (!std::equal(lead.begin(), lead.end() - 1, other_lead.begin())) return std::nullopt;
+    const size_t rows = expected_->at(scores_).size();
+
+    Pairing pairing{std::max(rows, actual.at(scores_).size())};
+    std::map<std::string, RowGauge> gauges;
+    for (const auto& [name, wanted] : *expected_) {
+        if (!lists_them(*expected_, name) || !actual.contains(name)) continue;
+        Ints dims = wanted.dims;
+        dims[lead.size() - 1] = other_lead.back();
+        if (actual.at(name).dims != dims) continue;
+        const double allowed = holds_fractions(wanted) || name == boxes_ ? share * largest_magnitude(wanted) : 0;
+        gauges[name] = {&wanted, &actual.at(name), wanted.size() / rows, dims.size() >= lead.size() + 2, allowed};
+        pairing.largest_errors[name] = 0;
+    }
+    if (!gauges.contains(boxes_)) return std::nullopt;
+
+    std::vector<bool> is_taken(actual.at(scores_).size());
+    for (size_t row = 0; row < rows; ++row) {
+        std::pair<double, size_t> best{2, 0};
+        for (size_t other = row / lead.back() * other_lead.back(), end = other + other_lead.back(); other < end; ++other) {
+            if (!is_taken[other]) best = std::min(best, {distance(gauges, row, other), other});
+        }
+        if (best.first > 1 || !accept_pair(gauges, row, best.second, pairing.largest_errors)) continue;
+        is_taken[best.second] = true;
+        ++pairing.pairs;
+    }
+    return pairing;
 }
 
 size_t Detections::forgive_jumps(Tensors& actual, const Tolerance& tolerance) const {

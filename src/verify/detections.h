@@ -14,6 +14,10 @@ namespace trtmend {
 /// Cuts the padded outputs down to their counts. Returns how the outputs break the contract, or "".
 std::string trim_padding(Tensors& outputs, const std::vector<PaddedAxis>& padding);
 
+/// For an engine, which has no metadata: an output is padded on an axis that is longer than expected, if an added
+/// output holds the expected length.
+std::vector<PaddedAxis> guess_padding(const Tensors& expected, const Tensors& actual);
+
 /// Outputs that list the same detections: scores in falling order, boxes, and whatever else has their leading axes.
 /// They are recognised by their shapes and values, not by their names.
 class Detections {
@@ -27,6 +31,18 @@ public:
     /// replaces up to one in twenty of them by the expected ones, if their boxes differ at all and their sums by less
     /// than a factor of two. Returns how many.
     size_t forgive_jumps(Tensors& actual, const Tolerance& tolerance) const;
+
+    struct Pairing {
+        /// On the side that has more.
+        size_t detections = 0;
+        size_t pairs = 0;
+        /// Among the pairs, for each output that lists detections.
+        std::map<std::string, double> largest_errors;
+    };
+    /// In less than FP32, detections come and go at each threshold. This pairs those that agree in every output: floats
+    /// within `share` of the output's largest value, labels exactly, and masks in half of their sum. Nothing if the
+    /// shapes allow no pairing.
+    std::optional<Pairing> pair_up(const Tensors& actual, double share) const;
 
 private:
     Detections(const Tensors& expected, std::string scores, std::string boxes)

@@ -1,8 +1,10 @@
 #include "verify/instrument.h"
 
+#include <algorithm>
 #include <random>
 
 #include "analysis/analysis.h"
+#include "io/precision.h"
 #include "ir/walk.h"
 #include "rewrite/edit.h"
 #include "rewrite/emitter.h"
@@ -138,6 +140,26 @@ bool shield_top_k(Model& model) {
     }
     if (has_changed) finish_editing(model);
     return has_changed;
+}
+
+bool emulate_halves(Model& model) {
+    const auto half = read_precision(model).half;
+    if (!half) return false;
+    const Analysis facts(model);
+    for (Node* node : all_nodes(model.graph)) {
+        const auto is_half = [&](const Value* value) { return facts[value].type == half; };
+        if (node->is("Cast") || !node->subgraphs().empty() || std::ranges::none_of(node->inputs(), is_half)) continue;
+        for (size_t i = 0; i < node->inputs().size(); ++i) {
+            if (is_half(node->input(i))) node->set_input(i, Emitter(*node).cast(node->input(i), DataType::Float));
+        }
+        for (Value* output : Values(node->outputs())) {
+            if (!is_half(output)) continue;
+            Emitter e = Emitter::after(*node);
+            e.replace(*output, e.cast(Emitter::detach_output(*node, output->output_index()), *half));
+        }
+    }
+    tidy(model);
+    return true;
 }
 
 void count_visits(Model& model) {

@@ -1,13 +1,6 @@
 #pragma once
 
-#include <set>
-#include <string>
-#include <vector>
-
-#include "io/padding.h"
-#include "io/samples.h"
-#include "runtime/session.h"
-#include "verify/compare.h"
+#include "verify/comparison.h"
 #include "verify/input_space.h"
 
 namespace trtmend {
@@ -18,68 +11,44 @@ struct VerifyOptions {
     Seconds time_budget{60};
 };
 
-struct Verification {
-    enum class Verdict { Equal, Different, CouldNotVerify };
-    struct OutputError {
-        std::string name;
-        double largest_error = 0;
-    };
-
-    Verdict verdict = Verdict::CouldNotVerify;
-    /// What differs, or why nothing could be compared.
-    std::string detail;
-    size_t given = 0;
-    size_t generated = 0;
-    /// Generated inputs on which the original fails.
-    size_t dropped = 0;
-    bool ran_out_of_time = false;
-    std::vector<OutputError> outputs;
-    /// The ids of the original's graphs that some input entered.
-    std::set<size_t> visited;
-    /// The branches that the analysis takes to be reachable, and that no input entered.
-    std::vector<std::string> untaken_branches;
-    std::optional<Sample> failing_sample;
-    /// Generated inputs that exceeded an assumed bound, and so were not compared.
-    size_t overflowed = 0;
-    /// Masks or key points that rounding has moved by a pixel.
-    size_t moved_by_a_pixel = 0;
-    /// The model selects by data, and no input made it select anything.
-    bool found_no_detection = false;
-    /// Custom operators whose inputs were compared, and whose outputs were replaced by noise.
-    std::vector<std::string> stood_in_for;
-};
-
-/// Compares other models with one original in ONNX Runtime. Both are run from their files wherever they can be, so a
-/// fault in trtmend's own reading or writing shows as well.
-class Verifier {
+/// A model file as a candidate. Its metadata tells its padding and, if `tolerance` has no share, its precision.
+class ModelCandidate {
 public:
-    Verifier(const fs::path& original, VerifyOptions options);
-
-    /// Empty if ONNX Runtime loads the original.
-    std::string load_failure();
-    bool runs_on(const Sample& sample);
-
-    /// `space` and `range` describe the original, as load_model() gives it.
-    Verification verify(const fs::path& candidate, const InputSpace& space, const Profile& range,
-                        const std::vector<Sample>& given);
-    bool agrees_on(const fs::path& candidate, const Sample& sample);
+    ModelCandidate(const fs::path& model, const Tolerance& tolerance);
+    const Candidate& operator*() const { return candidate_; }
 
 private:
-    class Comparison;
-    /// The file itself, or a copy that ONNX Runtime can run repeatably.
-    fs::path runnable(const fs::path& model, const std::string& copy_name) const;
+    Candidate candidate_for(const Model& model, Tolerance tolerance);
+
+    ScratchFolder scratch_;
+    fs::path file_;
+    Session optimized_;
+    Session plain_;
+    Candidate candidate_;
+};
+
+/// Chooses the inputs on which candidates are compared with one original.
+class Verifier {
+public:
+    Verifier(const fs::path& original, VerifyOptions options) : options_(options), reference_(original) {}
+
+    Reference& reference() { return reference_; }
+
+    /// On the given inputs, and on generated ones. `space` and `range` describe the original, as load_model() gives it.
+    Verification verify(const Candidate& candidate, const InputSpace& space, const Profile& range,
+                        const std::vector<Sample>& given);
+    /// On these inputs alone, which have different origins.
+    Verification verify(const Candidate& candidate, const std::vector<Sample>& given);
+    bool agrees_on(const Candidate& candidate, const Sample& sample);
+
+    /// Inputs at the smallest, the usual and the largest sizes, where the original runs.
+    std::vector<Sample> generate(const InputSpace& space, const Profile& range);
+
+private:
+    std::optional<Verification> obstacle(const Candidate& candidate);
 
     VerifyOptions options_;
-    ScratchFolder scratch_;
-    std::vector<std::string> output_names_;
-    std::vector<std::string> stood_in_for_;
-    std::vector<PaddedAxis> padding_;
-    /// The outputs whose size depends on data.
-    std::vector<std::string> selected_outputs_;
-    bool has_suppression_ = false;
-    Session optimized_;
-    /// Unoptimized, and with its branches counted.
-    Session plain_;
+    Reference reference_;
 };
 
 }  // namespace trtmend

@@ -43,7 +43,13 @@ protected:
                 .target = GetParam().target,
                 .shapes = fixture_.shapes(),
                 .other_model = scratch_ / "fixed.onnx",
-                .wants_static_shapes = fixture_.header.contains("static")};
+                .wants_static_shapes = fixture_.header.contains("static"),
+                .nms = nms()};
+    }
+
+    NmsChoice nms() const {
+        if (!fixture_.header.contains("nms")) return NmsChoice::Auto;
+        return fixture_.header.at("nms") == "plain" ? NmsChoice::Plain : NmsChoice::Plugin;
     }
 
     std::vector<Finding> own_findings(const Report& report) const {
@@ -101,7 +107,8 @@ private:
         const Report again = fix({.model = fixed,
                                   .target = GetParam().target,
                                   .other_model = scratch_ / "again.onnx",
-                                  .wants_static_shapes = request().wants_static_shapes});
+                                  .wants_static_shapes = request().wants_static_shapes,
+                                  .nms = nms()});
         EXPECT_EQ(again.exit_code, ExitCode::Done) << to_text(again);
         EXPECT_TRUE(map_file(fixed).view == map_file(scratch_ / "again.onnx").view) << to_text(again);
     }

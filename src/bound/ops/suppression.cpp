@@ -48,6 +48,12 @@ std::vector<Node*> siblings_of(const Step& s) {
     return siblings;
 }
 
+std::optional<float> plugin_threshold(const Step& s) {
+    const auto threshold = s.in(3) != nullptr ? s.facts(s.in(3)).constant() : std::nullopt;
+    if (!threshold || s.subject.graph->owner != nullptr) return std::nullopt;
+    return static_cast<float>(threshold->real_at(0));
+}
+
 /// `each` is the shape of one sibling's scores, at its bounds.
 NmsResult solve(Step& s, const std::vector<Node*>& siblings, const Shape& each, const Expr& kept) {
     const Shape& sizes = s.shape(s.in(1));
@@ -74,7 +80,8 @@ NmsResult solve(Step& s, const std::vector<Node*>& siblings, const Shape& each, 
                                  .scores = scores,
                                  .is_candidate = valid,
                                  .iou_threshold = s.in(3) != nullptr ? s.to_scalar(s.in(3)) : s.real(0),
-                                 .is_in_a_loop = is_in_a_loop(s.subject)});
+                                 .is_in_a_loop = is_in_a_loop(s.subject),
+                                 .plugin_threshold = plugin_threshold(s)});
     const auto most = s.facts(s.in(2)).scalar();
     if (!most || !proven(less_equal(kept, *most))) {
         Value* limit = s.in(2) != nullptr ? s.to_scalar(s.in(2)) : s.integer(0);

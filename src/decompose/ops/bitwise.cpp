@@ -65,6 +65,21 @@ Values combine(Recipe& r) {
     return {result};
 }
 
+/// BitShift has no signed form, so exporters cast an int32 to uint64 and back. What is cast back is the same as after a
+/// division that rounds down, for which a target needs no 64 bits.
+void shift_without_widening(Recipe& r, int64_t amount) {
+    const Node* widening = r.subject.input(0)->producer;
+    if (widening == nullptr || !widening->is("Cast") || r.facts[widening->input(0)].type != DataType::Int32) return;
+    if (r.in(0).type() != DataType::UInt64 || r.subject.text("direction", "") != "RIGHT" || amount > 30) return;
+    const Formula x = r.of(widening->input(0), DataType::Int32);
+    const Formula power = x.like(std::exp2(amount));
+    const Formula shifted = (x - floor_mod(x, power)) / power;
+    for (const Use& use : std::vector(r.subject.output()->uses)) {
+        const DataType to = use.node->is("Cast") ? r.facts[use.node->output()].type : DataType::Undefined;
+        if (is_integer(to) && bits_of(to) <= 32) use.node->set_input(0, shifted);
+    }
+}
+
 /// In the operand's own unsigned type, which another rule then widens.
 Values shift(Recipe& r) {
     const Formula x = r.in(0);
@@ -76,8 +91,10 @@ Values shift(Recipe& r) {
         return r.subject.text("direction", "") == "LEFT" ? x * power : x / power;
     };
     if (const auto fixed = r.known(1).constant();
-        fixed && fixed->dims.empty() && fixed->real_at(0) < static_cast<double>(bits))
+        fixed && fixed->dims.empty() && fixed->real_at(0) < static_cast<double>(bits)) {
+        shift_without_widening(r, fixed->integer_at(0));
         return {apply(r.of(r.scalar(x.type(), powers.at(fixed->integer_at(0))), x.type()))};
+    }
     const Formula is_within = r.in(1) < static_cast<double>(bits);
     const Formula amount = r.in(1).to(DataType::Int32);
     const Formula table = r.of(r.constant(Tensor::of_integers(x.type(), {bits}, powers)), x.type());

@@ -1,4 +1,4 @@
-// Pools and their inverses, one spatial axis after the other.
+// Pools, their inverses and convolutions, one spatial axis after the other.
 
 #include <cmath>
 #include <limits>
@@ -15,14 +15,15 @@ constexpr int64_t most_numbered_pixels = 1 << 24;
 struct Windows {
     size_t axis;
     size_t rank;
+    Expr count;
     Formula pixels;
     Formula is_inside;
     /// Also true in the declared padding, but not in what `ceil_mode` adds.
     Formula is_in_padded;
 
-    Windows(Recipe& r, size_t spatial) : axis(spatial + 2), rank(r.shape(0).size()) {
+    Windows(Recipe& r, size_t spatial) : Windows(r, spatial, r.listed("kernel_shape", spatial, 1)) {}
+    Windows(Recipe& r, size_t spatial, int64_t kernel) : axis(spatial + 2), rank(r.shape(0).size()) {
         const Expr& length = r.shape(0)[axis];
-        const int64_t kernel = r.listed("kernel_shape", spatial, 1);
         const int64_t stride = r.listed("strides", spatial, 1);
         const int64_t dilation = r.listed("dilations", spatial, 1);
         if (kernel < 1 || stride < 1) Recipe::refuse("its kernel or its stride is not positive");
@@ -36,7 +37,7 @@ struct Windows {
             after = total - before;
         }
         const Expr slack = length + before + after - extent;
-        const Expr count = r.flag("ceil_mode") ? min(ceil_div(slack, stride) + 1, ceil_div(length + before, stride))
+        count = r.flag("ceil_mode") ? min(ceil_div(slack, stride) + 1, ceil_div(length + before, stride))
                                                : floor_div(slack, stride) + 1;
         const Formula at = (r.count_to(max(count, 0)) * static_cast<double>(stride) - r.size(before)).unsqueeze({1}) +
                            r.count_to(kernel) * static_cast<double>(dilation);
@@ -101,6 +102,30 @@ Values summing_pool(Recipe& r) {
     return {averages ? x : x.op("Pow", {x.like(1 / power)})};
 }
 
+Values convolution(Recipe& r) {
+    const size_t rank = r.shape(0).size();
+    const auto weights = constants_of(r.shape(1, rank));
+    const int64_t groups = r.subject.integer("group", 1);
+    if (!weights || rank < 3 || rank > 5 || groups < 1) Recipe::refuse("its weights have no fixed shape of rank 3 to 5");
+    const auto spatial_axes = static_cast<int64_t>(rank) - 2;
+    Formula x = r.in(0);
+    Shape result{r.shape(0)[0], weights->at(0)};
+    Ints order{0, 1};
+    for (int64_t i = 0; i < spatial_axes; ++i) {
+        // From the last axis, so that the earlier ones stay in their places.
+        Windows windows(r, spatial_axes - 1 - i, weights->at(rank - 1 - i));
+        windows.rank += i;
+        x = windows.open(x, 0);
+        result.insert(result.begin() + 2, windows.count);
+        order.insert(order.begin() + 2 + i, 3 + (2 * i));
+        order.push_back(2 + (2 * i));
+    }
+    const Expr terms = volume(r.shape(1), 1);
+    const Formula patches = x.transpose(order).reshape({result[0], groups, terms, volume(result, 2)});
+    const Formula y = matmul(r.in(1).reshape({1, groups, weights->at(0) / groups, terms}), patches).reshape(result);
+    return {r.has(2) ? y + r.in(2).along(1, rank) : y};
+}
+
 Values max_unpool(Recipe& r) {
     Shape shape = r.shape(0);
     for (size_t spatial = 0; spatial + 2 < shape.size(); ++spatial) {
@@ -156,6 +181,7 @@ Values columns_to_image(Recipe& r) {
 void add_window_recipes(Decompositions& all) {
     all.add({"AveragePool", "LpPool"}, summing_pool);
     all.add({"Col2Im"}, columns_to_image);
+    all.add({"Conv"}, convolution);
     all.add({"MaxPool"}, max_pool);
     all.add({"MaxUnpool"}, max_unpool);
 }

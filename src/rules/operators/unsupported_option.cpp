@@ -53,7 +53,7 @@ Outcome omit_linear_mode(Workshop& /*shop*/, const Fault& fault) {
 }
 
 Outcome state_kernel(Workshop& shop, const Fault& fault) {
-    if (!fault.node->is("Conv")) return declined();
+    if (!fault.node->is("Conv") || fault.node->attribute("kernel_shape") != nullptr) return declined();
     const auto dims = shop.facts[fault.node->input(1)].static_shape();
     if (!dims || dims->size() < 3) return declined("the shape of its weights is not known");
     fault.node->set("kernel_shape", Ints(dims->begin() + 2, dims->end()));

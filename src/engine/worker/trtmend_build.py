@@ -1,18 +1,9 @@
-"""Drives NVIDIA's TensorRT bindings for trtmend, which embeds this file and runs it as a child process.
+"""Parses a model and builds its engine."""
 
-Usage: worker.py REQUEST.json ANSWER.json. TensorRT's log goes to stdout and stderr.
-The syntax is Python 3.6's, which JetPack 4 has, and only the standard library is used.
-"""
-
-import ctypes
-import importlib
-import importlib.util
-import json
 import os
-import sys
-from typing import Any, Dict, List
+from typing import Any, Dict
 
-Json = Dict[str, Any]
+from trtmend_common import Json, Stop, load_plugins
 
 PROGRESS_MARK = "@trtmend-progress "
 POOLS = {
@@ -22,45 +13,14 @@ POOLS = {
     "dlaGlobalDRAM": "DLA_GLOBAL_DRAM",
     "tacticSharedMem": "TACTIC_SHARED_MEMORY",
 }
-
-
-class Stop(Exception):
-    """Ends the job. The stage is absent, machine, usage, parse or build."""
-
-    def __init__(self, stage: str, message: str = "") -> None:
-        super().__init__(message)
-        self.stage = stage
-
-
-def import_tensorrt(prefers_rtx: bool) -> Any:
-    names = ["tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings"]
-    for name in names[1:] + names[:1] if prefers_rtx else names:
-        if importlib.util.find_spec(name) is None:
-            continue
-        try:
-            if name == "tensorrt_rtx_bindings":
-                importlib.import_module("tensorrt_rtx_libs")  # Loads the libraries that the bindings link.
-            module = importlib.import_module(name)
-        except Exception as error:
-            raise Stop("machine", f"{name} is installed but cannot be imported: {error}") from error
-        if hasattr(module, "Builder"):
-            return module
-    raise Stop("absent")
-
-
-def describe(trt: Any) -> Json:
-    return {
-        "version": trt.__version__,
-        "is_rtx": "rtx" in trt.__name__,
-        "is_managed": os.path.exists(os.path.join(sys.prefix, "installed-by-trtmend")),
-    }
-
-
-def choose_device(index: int) -> None:
-    visible = [entry for entry in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if entry]
-    if visible and index >= len(visible):
-        raise Stop("usage", f"--device={index} is beyond CUDA_VISIBLE_DEVICES. Choose a lower one.")
-    os.environ["CUDA_VISIBLE_DEVICES"] = visible[index] if visible else str(index)
+COMPUTING_LAYERS = {
+    *("ACTIVATION", "CONVOLUTION", "DECONVOLUTION", "EINSUM", "ELEMENTWISE", "FULLY_CONNECTED", "GRID_SAMPLE", "LRN"),
+    *("MATRIX_MULTIPLY", "NORMALIZATION", "POOLING", "REDUCE", "RESIZE", "SCALE", "SOFTMAX", "TOPK", "UNARY"),
+}
+# Their types follow from their neighbours'.
+UNTYPED_LAYERS = {
+    *("CONDITIONAL_INPUT", "CONDITIONAL_OUTPUT", "DEQUANTIZE", "ITERATOR", "LOOP_OUTPUT", "QUANTIZE", "RECURRENCE"),
+}
 
 
 def report_progress(text: str) -> None:
@@ -79,16 +39,6 @@ def progress_monitor(trt: Any) -> Any:
 
     methods = {"phase_start": phase_start, "step_complete": step_complete, "phase_finish": lambda *_: None}
     return type("Monitor", (trt.IProgressMonitor,), methods)()
-
-
-def load_plugins(trt: Any, logger: Any, libraries: List[str]) -> None:
-    for library in libraries:
-        try:
-            ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
-        except OSError as error:
-            raise Stop("usage", f"cannot load the plugin library {library}: {error}. Check its path.") from error
-    if hasattr(trt, "init_libnvinfer_plugins"):
-        trt.init_libnvinfer_plugins(logger, "")
 
 
 def create_network(trt: Any, builder: Any, strongly_typed: bool) -> Any:
@@ -145,6 +95,29 @@ def configure(trt: Any, config: Any, request: Json) -> None:
         config.set_tactic_sources(others | 1 << int(kind) if source[0] == "+" else others)
 
 
+def allow_half(trt: Any, network: Any, config: Any) -> None:
+    """A weakly typed builder that may use FP16 uses it anywhere, so this pins the layers that the model has in FP32."""
+    config.set_flag(trt.BuilderFlag.FP16)
+    flags = trt.BuilderFlag
+    config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
+    halves = set()
+    for layer in map(network.get_layer, range(network.num_layers)):
+        inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
+        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        is_cast = layer.type.name == "CAST" or (layer.type.name == "IDENTITY" and layer.output_type_is_set(0))
+        if is_cast or layer.type.name == "CONSTANT":
+            is_half = layer.get_output_type(0) == trt.float16 or outputs[0].dtype == trt.float16
+        else:
+            is_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
+        if is_half:
+            halves.update(tensor.name for tensor in outputs)
+        elif layer.type.name in COMPUTING_LAYERS and inputs and all(tensor.dtype == trt.float32 for tensor in inputs):
+            layer.precision = trt.float32
+        for index, tensor in enumerate(outputs):
+            if not is_half and layer.type.name not in UNTYPED_LAYERS and tensor.dtype == trt.float32:
+                layer.set_output_type(index, trt.float32)
+
+
 def load_timing_cache(config: Any, path: str) -> Any:
     contents = b""
     if os.path.exists(path):
@@ -187,6 +160,8 @@ def build(trt: Any, request: Json) -> None:
     report_progress("optimizing")
     config = builder.create_builder_config()
     configure(trt, config, request)
+    if request["fp16"]:
+        allow_half(trt, network, config)
     add_profile(builder, network, config, request["profile"])
     cache = load_timing_cache(config, request["old_timing_cache"]) if request["old_timing_cache"] else None
     monitor = progress_monitor(trt) if hasattr(trt, "IProgressMonitor") else None
@@ -198,26 +173,3 @@ def build(trt: Any, request: Json) -> None:
     save(request["engine"], plan)
     if cache is not None:
         save(request["new_timing_cache"], config.get_timing_cache().serialize())
-
-
-def main() -> None:
-    with open(sys.argv[1], encoding="utf-8") as file:
-        request = json.load(file)
-    try:
-        if request.get("device") is not None:
-            choose_device(request["device"])
-        trt = import_tensorrt(request["prefers_rtx"])
-        if "model" in request:
-            build(trt, request)
-        answer = dict(describe(trt), stage="done")
-    except Stop as stop:
-        answer = {"stage": stop.stage, "message": str(stop)}
-    with open(sys.argv[2], "w", encoding="utf-8") as file:
-        json.dump(answer, file)
-    sys.stdout.flush()
-    ctypes.CDLL(None).fflush(None)
-    os._exit(0)  # Some releases crash while Python tears their objects down.
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,94 @@
+"""Serves runs of one engine over stdin, which is a socket.
+
+A message is its length, the length of its head, a head in JSON, and the bytes of the tensors that the head lists.
+"""
+
+import json
+import statistics
+import struct
+import time
+from typing import BinaryIO, List, Optional, Tuple
+
+from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins
+from trtmend_engine import Engine, NamedEngine, NumberedEngine
+from trtmend_gpu import Gpu
+
+Message = Tuple[Json, List[bytes]]
+
+WARM_UP_SECONDS = 0.2
+TIMED_SECONDS = 1.0
+
+
+def receive(channel: BinaryIO) -> Optional[Message]:
+    lengths = channel.read(16)
+    if len(lengths) < 16:
+        return None
+    head = json.loads(channel.read(struct.unpack("<QQ", lengths)[1]).decode())
+    return head, [channel.read(tensor["bytes"]) for tensor in head.get("tensors", [])]
+
+
+def send(channel: BinaryIO, head: Json, contents: List[bytes]) -> None:
+    text = json.dumps(head).encode()
+    channel.write(struct.pack("<QQ", 8 + len(text) + sum(map(len, contents)), len(text)) + text)
+    channel.writelines(contents)
+    channel.flush()
+
+
+def load(request: Json) -> Engine:
+    choose_device(request["device"])
+    gpu = Gpu()
+    trt = import_tensorrt(request["prefers_rtx"])
+    logger = trt.Logger(trt.Logger.ERROR)
+    load_plugins(trt, logger, request["plugins"])
+    runtime = trt.Runtime(logger)
+    with open(request["engine"], "rb") as file:
+        plan = runtime.deserialize_cuda_engine(file.read())
+    if plan is None:
+        raise Stop("load")
+    engine = (NamedEngine if hasattr(plan, "num_io_tensors") else NumberedEngine)(trt, plan, gpu)
+    engine.owners = [logger, runtime]
+    return engine
+
+
+def describe(engine: Engine) -> Json:
+    return {
+        "gpu": engine.gpu.name(),
+        "types": {name: port.type for name, port in engine.inputs.items()},
+        "profile": {name: port.range for name, port in engine.inputs.items() if port.range},
+    }
+
+
+def run_for(engine: Engine, seconds: float) -> List[float]:
+    """The time of each run, from its start on the host to its end on the GPU."""
+    times: List[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        engine.execute()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def run(engine: Engine, head: Json, contents: List[bytes]) -> Message:
+    for tensor, content in zip(head["tensors"], contents):
+        engine.feed(engine.inputs[tensor["name"]], tensor["dims"], content)
+    engine.prepare_outputs()
+    if head["is_timed"]:
+        run_for(engine, WARM_UP_SECONDS)
+        return {"seconds": statistics.median(run_for(engine, TIMED_SECONDS))}, []
+    engine.execute()
+    ports = engine.outputs.values()
+    tensors = [{"name": port.name, "type": port.type, "dims": port.dims, "bytes": port.byte_count()} for port in ports]
+    return {"tensors": tensors}, [port.buffer.read(port.byte_count()) for port in ports]
+
+
+def serve(request: Json) -> None:
+    engine = None
+    with open(0, "rb", closefd=False) as incoming, open(0, "wb", closefd=False) as outgoing:
+        for head, contents in iter(lambda: receive(incoming), None):
+            try:
+                engine = engine or load(request)
+                answer, results = run(engine, head, contents) if "tensors" in head else (describe(engine), [])
+                send(outgoing, dict(answer, stage="done"), results)
+            except Stop as stop:
+                send(outgoing, stop.answer(), [])

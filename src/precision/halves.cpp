@@ -1,0 +1,118 @@
+#include "precision/halves.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+#include "io/libonnx.h"
+#include "ir/walk.h"
+#include "precision/products.h"
+#include "rewrite/edit.h"
+#include "rewrite/emitter.h"
+
+namespace trtmend {
+namespace {
+
+constexpr double largest_fp16 = 65504;
+constexpr double smallest_normal_fp16 = 6.1e-5;
+constexpr double headroom = 4;
+
+bool is_light(const Node& node) {
+    return is_view(node) ||
+           is_one_of(node.op, {"Add",      "AveragePool", "BatchNormalization", "Clip",        "Concat",    "DepthToSpace",
+                               "Div",      "Elu",         "Erf",                "Gelu",        "HardSigmoid", "HardSwish",
+                               "LeakyRelu", "MaxPool",    "Mul",                "PRelu",       "Pad",       "Relu",
+                               "Resize",   "Sigmoid",     "Slice",              "Softmax",     "SpaceToDepth", "Split",
+                               "Sub",      "Tanh",        "Transpose"});
+}
+
+/// The scales of a Resize are floats whatever its type.
+bool follows_type(const Node& node, size_t operand, const Analysis& facts) {
+    return facts[node.input(operand)].type == DataType::Float && (operand == 0 || !node.is("Resize"));
+}
+
+Values typed_operands(const Node& node, const Analysis& facts) {
+    Values operands;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+        if (follows_type(node, i, facts)) operands.push_back(node.input(i));
+    }
+    return operands;
+}
+
+/// In the order of the graph.
+std::vector<Node*> choose_nodes(const Model& model, const Analysis& facts, const std::set<size_t>& products,
+                                const std::set<size_t>& light) {
+    std::vector<Node*> nodes = all_nodes(model.graph);
+    std::set<const Node*> fed;
+    const auto is_fed = [&](const Value* operand) { return fed.contains(operand->producer); };
+    for (const Node* node : nodes) {
+        const Values operands = light.contains(node->id) ? typed_operands(*node, facts) : Values{};
+        const bool reads_only_halves =
+            std::ranges::any_of(operands, is_fed) &&
+            std::ranges::all_of(operands, [&](Value* operand) { return is_fed(operand) || weights_of(operand); });
+        if (products.contains(node->id) || reads_only_halves) fed.insert(node);
+    }
+    std::set<const Node*> chosen;
+    const auto is_wanted = [&](const Value* output) {
+        return output != nullptr &&
+               std::ranges::any_of(output->uses, [&](const Use& use) { return chosen.contains(use.node); });
+    };
+    for (const Node* node : nodes | std::views::reverse) {
+        if (products.contains(node->id) || (fed.contains(node) && std::ranges::any_of(node->outputs(), is_wanted)))
+            chosen.insert(node);
+    }
+    std::erase_if(nodes, [&](const Node* node) { return !chosen.contains(node); });
+    return nodes;
+}
+
+}  // namespace
+
+std::vector<Node*> half_candidates(const Model& model, const Analysis& facts, DataType type) {
+    std::vector<Node*> nodes = all_nodes(model.graph);
+    std::erase_if(nodes, [&](const Node* node) {
+        if (!node->domain.empty() || !(is_product(*node, facts) || is_light(*node))) return true;
+        const Values operands = typed_operands(*node, facts);
+        const auto is_dequantized = [](const Value* x) { return x->producer != nullptr && is_quantized(*x->producer); };
+        const auto type_of = [&](const Value* x) { return std::ranges::count(operands, x) > 0 ? type : facts[x].type; };
+        return operands.empty() || facts[node->output()].type != DataType::Float ||
+               std::ranges::any_of(operands, is_dequantized) || !libonnx::accepts_operands(*node, type_of);
+    });
+    return nodes;
+}
+
+Values half_values(const Node& node, const Analysis& facts) {
+    Values values = typed_operands(node, facts);
+    std::ranges::copy_if(node.outputs(), std::back_inserter(values),
+                         [&](const Value* output) { return facts[output].type == DataType::Float; });
+    return values;
+}
+
+bool fits_fp16(double largest) {
+    return largest == 0 || (largest >= smallest_normal_fp16 && largest <= largest_fp16 / headroom);
+}
+
+void compute_in_half(Model& model, DataType type, const std::set<size_t>& products, const std::set<size_t>& light) {
+    const Analysis facts(model);
+    std::map<const Value*, Value*> twins;
+    const auto twin_of = [&](Value* x) {
+        Value*& twin = twins[x];
+        if (twin != nullptr) return twin;
+        Emitter e = x->producer != nullptr ? Emitter::after(*x->producer) : Emitter::at_start(*x->graph);
+        const auto weights = weights_of(x);
+        return twin = weights ? e.constant(weights->cast(type)) : e.cast(x, type);
+    };
+    for (Node* node : choose_nodes(model, facts, products, light)) {
+        for (size_t i = 0; i < node->inputs().size(); ++i) {
+            if (follows_type(*node, i, facts)) node->set_input(i, twin_of(node->input(i)));
+        }
+        for (Value* output : Values(node->outputs())) {
+            if (facts[output].type != DataType::Float) continue;
+            Emitter e = Emitter::after(*node);
+            twins[output] = Emitter::detach_output(*node, output->output_index());
+            e.replace(*output, e.cast(twins[output], DataType::Float));
+        }
+    }
+    tidy(model);
+}
+
+}  // namespace trtmend

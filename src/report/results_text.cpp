@@ -1,0 +1,138 @@
+#include "report/results_text.h"
+
+#include <algorithm>
+#include <array>
+
+namespace trtmend {
+namespace {
+
+void add_agreement(Page& page, const Report& report, const VerificationReport& checked, const std::string& success) {
+        const Verification& result = checked.result;
+        std::string inputs = counted(result.generated, "generated input");
+        if (result.given > 0) inputs = result.generated > 0 ? fmt::format("{} given and {}", result.given, inputs) : counted(result.given, "given input");
+        if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
+        page.line("{} on {}. Largest error:", success, inputs);
+        for (const auto& output : result.outputs) page.line("  {}: {:.3g}", output.name, output.largest_error);
+        if (result.detections > 0)
+            page.line("{} of {} found a partner; the errors are those of the pairs.", result.detections - result.unpaired_detections, counted(result.detections, "detection"));
+        if (result.noisy > 0)
+            page.line("{} could not be compared, since the outputs depend on random numbers.", counted(result.noisy, "input"));
+        if (!result.stood_in_for.empty())
+            page.line(
+                "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
+                "what follows.",
+                Page::listed(result.stood_in_for));
+        if (result.found_no_detection)
+            page.line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
+        if (result.moved_by_a_pixel > 0)
+            page.line("Rounding moved {} of the masks or key points by a pixel.", result.moved_by_a_pixel);
+        if (result.overflowed > 0)
+            page.line("{} exceeded an assumed bound, and could not be compared.",
+                 counted(result.overflowed, "generated input"));
+        if (result.ran_out_of_time) page.line("The time budget ended the verification early; --verify-seconds raises it.");
+        if (!result.untaken_branches.empty()) page.line("No input took {}.", Page::listed(result.untaken_branches));
+        std::vector<std::string> unexercised;
+        unexercised.reserve(checked.unexercised.size());
+        for (const size_t index : checked.unexercised)
+            unexercised.push_back(
+                fmt::format("{} at {}", report.findings[index].rule->code, report.findings[index].place()));
+        if (!unexercised.empty())
+            page.line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", Page::listed(unexercised));
+    }
+
+std::string within(const Verification& result) {
+    return result.share > 0 ? fmt::format(" within {:g}%", 100 * result.share) : "";
+}
+
+void add_narrowed(Page& page, const Narrowed& narrowed) {
+    constexpr std::array labels{"range", "integers", "error", "untried"};
+    constexpr std::array reasons{"their values do not fit", "they count or index", "the outputs would move too far",
+                                 "the trials ran out"};
+    page.line("In {}: {} of {} convolutions and matrix products.{}", name_of(narrowed.type), narrowed.products,
+              narrowed.products + narrowed.kept.size(), narrowed.kept.empty() ? "" : " The rest stay as they were:");
+    for (size_t reason = 0; reason < labels.size(); ++reason) {
+        std::vector<std::string> names;
+        for (const Narrowed::Kept& kept : narrowed.kept) {
+            if (static_cast<size_t>(kept.reason) == reason) names.push_back(fmt::format("{} '{}'", kept.op, kept.name));
+        }
+        if (!names.empty()) page.field(labels.at(reason), fmt::format("{} ({})", Page::listed(names), reasons.at(reason)));
+    }
+}
+
+void add_divergence(Page& page, const Divergence& found) {
+    if (!found.tensor.empty()) {
+        page.line("The {} tensor that differs from ONNX Runtime, after {}:", found.untried == 0 ? "first" : "earliest known",
+                  counted(found.builds, "more build"));
+        page.field("tensor", fmt::format("'{}', {}{}", found.tensor, name_of(found.type), dims_text(found.dims)));
+        page.field("node", fmt::format("{} '{}'", found.op, found.node));
+        page.field("values", "it " + found.difference);
+    }
+    if (!found.cure.empty()) {
+        std::string flags;
+        for (const std::string& name : found.cure) flags += " " + shell_word("--expose=" + name);
+        page.line("TensorRT fuses something wrongly: with more outputs the engine is right on that input. Build again with:");
+        page.line(" {}", flags);
+    } else if (found.untried > 0) {
+        page.line("{} before it could not be tried; --max-rebuilds allows more builds.", counted(found.untried, "tensor"));
+    }
+}
+
+}  // namespace
+
+void add_comparison(Page& page, const Report& report, const VerificationReport& checked, const std::string& subject,
+                    const std::string& success) {
+    const Verification& result = checked.result;
+    if (result.verdict == Verification::Verdict::CouldNotVerify) {
+        page.line("COULD NOT VERIFY: {}", result.detail);
+        page.line("Give real inputs with --inputs or sizes with --shapes{}.",
+                  report.target && !report.precision ? ", or take the risk with --no-verify" : "");
+    } else if (result.verdict == Verification::Verdict::Different) {
+        page.line("MISMATCH: {} differs from {}: {}", subject, report.model.string(), result.detail);
+        page.field("at fault", checked.culprit);
+        page.field("input", checked.saved_input.string());
+    } else {
+        add_agreement(page, report, checked, success + within(result));
+    }
+    for (const std::string& sentence : result.beyond_calibration)
+        page.line("WARNING: {}. Calibrate on inputs like those that it will get.", sentence);
+}
+
+void add_precision(Page& page, const Report& report) {
+    const PrecisionReport& precision = report.precision.value();
+    page.gap();
+    for (const Narrowed& narrowed : precision.types) add_narrowed(page, narrowed);
+    if (!precision.verification) return;
+    if (!precision.types.empty()) {
+        std::vector<std::string> others;
+        for (const auto& [op, count] : precision.types.back().others) others.push_back(fmt::format("{} {}", count, op));
+        if (!others.empty()) page.line("Also in float: {}.", join(others, ", "));
+    }
+    add_comparison(page, report, *precision.verification, "the narrowed model", "With that rounding, verified");
+    if (precision.verification->result.generated > 0)
+        page.line("Real inputs may overflow where generated ones did not. Give some with --inputs.");
+}
+
+void add_run(Page& page, const Report& report) {
+    const RunReport& run = report.run.value();
+    if (!run.not_run.empty()) {
+        page.line("The engine was built but NOT RUN ({}). On its GPU, check it with 'trtmend verify MODEL ENGINE'.",
+                  run.not_run);
+        return;
+    }
+    page.gap();
+    if (run.dropped_tf32) page.line("With TF32 the engine differed from the original, so it was built with --noTF32.");
+    if (!run.verification || run.verification->result.verdict == Verification::Verdict::CouldNotVerify) {
+        page.line("The engine was NOT COMPARED with the original: {}.",
+                  run.verification ? run.verification->result.detail : "--no-verify");
+    } else {
+        add_comparison(page, report, *run.verification, "the engine",
+                       fmt::format("On the {}, the engine matches the original", run.gpu));
+    }
+    if (run.divergence) add_divergence(page, *run.divergence);
+    if (run.differs() && report.command == Report::Command::Verify)
+        page.line("If it was built with --fp16, --bf16 or --int8, add that flag.");
+    if (run.latency) page.line("Latency: {:.3f} ms on {}, without copies.", 1000 * run.latency->count(), run.timed_on);
+    if (!run.latency && !run.differs()) page.line("It could not be timed: it fails on {}.", run.timed_on);
+}
+
+}  // namespace trtmend

@@ -1,0 +1,181 @@
+"""A TensorRT that is ONNX Runtime, with a fault planted. It tests trtmend's side only, and says nothing of TensorRT.
+
+STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
+operand is an output) or "tf32" (unless that is off). With "crash" every run dies.
+"""
+
+import ctypes
+import enum
+import os
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+__version__ = os.environ["STAND_IN_VERSION"]
+FAULT = os.environ["STAND_IN_FAULT"]
+MAGIC = b"ptrt"
+ort.disable_telemetry_events()
+
+NetworkDefinitionCreationFlag = enum.IntEnum("Creation", "EXPLICIT_BATCH STRONGLY_TYPED")
+BuilderFlag = enum.IntEnum("Flag", "TF32 INT8")
+TensorIOMode = enum.Enum("Mode", "INPUT OUTPUT")
+TensorLocation = enum.Enum("Location", "DEVICE HOST")
+DataType = enum.Enum("DataType", {"FLOAT": np.float32, "INT32": np.int32, "BOOL": np.bool_})
+
+
+class IOutputAllocator:
+    pass
+
+
+class Logger:
+    VERBOSE = ERROR = 0
+
+    def __init__(self, _level):
+        pass
+
+
+class OnnxParser:
+    def __init__(self, network, _logger):
+        self.network = network
+
+    def parse_from_file(self, path):
+        network = self.network
+        network.model = onnx.load(path)
+        inputs = [SimpleNamespace(name=value.name, is_shape_tensor=False) for value in network.model.graph.input]
+        network.num_inputs, network.get_input = len(inputs), inputs.__getitem__
+        return True
+
+
+class Config:
+    def __init__(self):
+        self.flags, self.ranges = {BuilderFlag.TF32}, {}
+        self.set_flag, self.clear_flag = self.flags.add, self.flags.discard
+
+    def set_shape(self, name, *ends):
+        self.ranges[name] = ends
+
+    def add_optimization_profile(self, profile):
+        self.ranges = profile.ranges
+
+    def create_timing_cache(self, *_):
+        return self
+
+    def serialize(self):
+        return b"timings"
+
+    set_timing_cache = get_timing_cache = create_timing_cache
+
+
+class Builder:
+    def __init__(self, _logger):
+        self.create_builder_config = self.create_optimization_profile = Config
+
+    def create_network(self, _flags):
+        return SimpleNamespace()
+
+    def build_serialized_network(self, network, config):
+        graph = network.model.graph
+        outputs = {value.name for value in graph.output}
+        for node in graph.node:
+            is_hit = {"always": True, "tf32": BuilderFlag.TF32 in config.flags}.get(FAULT)
+            if node.op_type == "Sub" and (is_hit or (FAULT == "fused" and node.input[0] not in outputs)):
+                node.op_type = "Add"
+        return MAGIC + pickle.dumps((network.model.SerializeToString(), config.ranges))
+
+
+class Runtime:
+    def __init__(self, _logger):
+        pass
+
+    def deserialize_cuda_engine(self, plan):
+        if not plan.startswith(MAGIC):
+            print("[TRT] [E] this is no plan", flush=True)
+            return None
+        return (NumberedEngine if __version__.startswith("8.2") else NamedEngine)(*pickle.loads(plan[len(MAGIC) :]))
+
+
+class Engine:
+    """Also its own execution context. As in TensorRT 8, int64 becomes int32."""
+
+    def __init__(self, model, ranges):
+        self.session, self.ranges = ort.InferenceSession(model), ranges
+        graph = onnx.load_from_string(model).graph
+        self.inputs = [value.name for value in graph.input]
+        self.tensors = {value.name: value.type.tensor_type for value in [*graph.input, *graph.output]}
+        self.names = list(self.tensors)
+        self.shapes = {name: [dim.dim_value or -1 for dim in kind.shape.dim] for name, kind in self.tensors.items()}
+
+    def create_execution_context(self):
+        return self
+
+    def own_type(self, name):
+        return onnx.helper.tensor_dtype_to_np_dtype(self.tensors[name].elem_type)
+
+    def type_of(self, name):
+        return DataType.INT32 if self.own_type(name) == np.int64 else DataType(self.own_type(name).type)
+
+    def take_shape(self, name, dims):
+        self.shapes[name] = dims
+        lowest, _, highest = self.ranges.get(name, [dims] * 3)
+        return all(low <= dim <= high for low, dim, high in zip(lowest, dims, highest, strict=True))
+
+    def compute(self, read):
+        if FAULT == "crash":
+            os.abort()
+        feed = {name: read(name).astype(self.own_type(name)) for name in self.inputs}
+        results = zip(self.names[len(feed) :], self.session.run(None, feed), strict=True)
+        return {name: array.astype(self.type_of(name).value) for name, array in results}
+
+    def array_at(self, name, address):
+        kind = np.dtype(self.type_of(name).value)
+        contents = ctypes.string_at(address, int(np.prod(self.shapes[name])) * kind.itemsize)
+        return np.frombuffer(contents, kind).reshape(self.shapes[name])
+
+
+class NamedEngine(Engine):
+    def __init__(self, model, ranges):
+        super().__init__(model, ranges)
+        self.addresses, self.allocators = {}, {}
+        self.num_io_tensors, self.get_tensor_name = len(self.names), self.names.__getitem__
+        self.get_tensor_dtype, self.get_tensor_shape = self.type_of, self.shapes.get
+        self.set_input_shape, self.set_tensor_address = self.take_shape, self.addresses.__setitem__
+        self.set_output_allocator = self.allocators.__setitem__
+        self.get_tensor_location = lambda _: TensorLocation.DEVICE
+        self.get_tensor_mode = lambda name: TensorIOMode.INPUT if name in self.inputs else TensorIOMode.OUTPUT
+        self.get_tensor_profile_shape = lambda name, _: self.ranges[name]
+        self.is_shape_inference_io = lambda _: False
+
+    def execute_async_v3(self, _stream):
+        for name, array in self.compute(lambda name: self.array_at(name, self.addresses[name])).items():
+            address = self.addresses[name] or self.allocators[name].reallocate_output(name, 0, array.nbytes, 256)
+            ctypes.memmove(address, array.tobytes(), array.nbytes)
+            if name in self.allocators:
+                self.allocators[name].notify_shape(name, array.shape)
+        return True
+
+
+class NumberedEngine(Engine):
+    num_optimization_profiles = 1
+
+    def __init__(self, model, ranges):
+        super().__init__(model, ranges)
+        self.num_bindings, self.get_binding_name = len(self.names), self.names.__getitem__
+        self.get_binding_dtype = lambda index: self.type_of(self.names[index])
+        self.binding_is_input = lambda index: index < len(self.inputs)
+        self.get_profile_shape = lambda _, index: self.ranges[self.names[index]]
+        self.set_binding_shape = lambda index, dims: self.take_shape(self.names[index], dims)
+        self.is_shape_binding = lambda _: False
+
+    def get_binding_shape(self, index):
+        if index < len(self.inputs) or any(-1 in self.shapes[name] for name in self.inputs):
+            return self.shapes[self.names[index]]
+        return self.compute(lambda name: np.zeros(self.shapes[name]))[self.names[index]].shape
+
+    def execute_async_v2(self, addresses, _stream):
+        by_name = dict(zip(self.names, addresses, strict=True))
+        for name, array in self.compute(lambda name: self.array_at(name, by_name[name])).items():
+            ctypes.memmove(by_name[name], array.tobytes(), array.nbytes)
+        return True

@@ -1,0 +1,80 @@
+"""How trtmend runs an engine and explains a mismatch, against the stand-in of stand_ins/."""
+
+import numpy as np
+import pytest
+
+CHAIN = """g (float[N,4] x, int64[N,4] k) => (float[N,4] y) {
+    a = Cast <to = 1> (k)  b = Mul(x, a)  c = Sin(b)  d = Cos(c)  e = Add(d, x)  f = Tanh(e)
+    [culprit] g = Sub(f, c)
+    h = Neg(g)  i = Sin(h)  j = Add(i, x)  y = Mul(j, j) }"""
+SELECTS = "g (float[6] x) => (int64[1,?] at) <float zero = {0}> { positive = Greater(x, zero)  at = NonZero(positive) }"
+SHAPES = ["--minShapes=x:1x4,k:1x4", "--optShapes=x:2x4,k:2x4", "--maxShapes=x:5x4,k:5x4"]
+
+
+def build(trtmend, *flags, fault="", version="8.5.3.1", code=0):
+    python = trtmend.stand_in(fault, version)
+    return trtmend.json("build", trtmend.model(CHAIN), *SHAPES, "--python", python, *flags, code=code)
+
+
+@pytest.mark.parametrize("version", ["8.2.1.8", "8.5.3.1"])
+def test_a_right_engine_is_compared_timed_and_its_outputs_saved(trtmend, version):
+    x, k = np.ones((3, 4), np.float32), np.zeros((3, 4), np.int64)
+    np.savez(trtmend.folder / "real.npz", x=x, k=k)
+    run = build(trtmend, "--inputs=real.npz", "--save-outputs=out", version=version)["run"]
+    assert (run["gpu"], run["verification"]["verdict"]) == ("stand-in GPU", "equal")
+    assert run["latency_ms"] > 0
+    expected = (np.sin(-np.tanh(2)) + 1) ** 2
+    np.testing.assert_allclose(np.load(trtmend.folder / "out/outputs0.npz")["y"], expected * x, rtol=1e-4)
+
+
+def test_a_wrong_engine_is_set_aside_and_its_first_wrong_tensor_named(trtmend):
+    (trtmend.folder / "model.engine").write_text("earlier")
+    report = build(trtmend, fault="always", code=1)
+    found = report["run"]["divergence"]
+    assert (found["tensor"], found["node"], found["op"], found["type"]) == ("g", "culprit", "Sub", "float")
+    assert (found["untried_tensors"], found["expose"]) == (0, [])
+    assert (trtmend.folder / report["run"]["wrong_engine"]).exists()
+    assert (trtmend.folder / report["run"]["verification"]["saved_input"]).exists()
+    assert (trtmend.folder / "model.engine").read_text() == "earlier"
+
+
+def test_an_output_that_cures_a_fusion_is_offered_and_works(trtmend):
+    assert build(trtmend, "--noTF32", fault="fused", code=1)["run"]["divergence"]["expose"] == ["f"]
+    report = build(trtmend, "--noTF32", "--expose=f", fault="fused")
+    assert report["run"]["verification"]["verdict"] == "equal"
+
+
+def test_an_engine_that_tf32_spoils_is_built_without(trtmend):
+    run = build(trtmend, fault="tf32")["run"]
+    assert run["dropped_tf32"]
+    assert run["verification"]["tolerance_share"] == 0
+    assert not list(trtmend.folder.glob("*.mismatch*"))
+
+
+def test_an_engine_that_crashes_is_a_mismatch(trtmend):
+    run = build(trtmend, "--max-rebuilds=0", fault="crash", code=1)["run"]
+    assert "crashed" in run["verification"]["detail"]
+
+
+def test_verify_takes_an_engine_and_the_profile_from_it(trtmend):
+    build(trtmend, "--skipInference", fault="always")
+    verify = ["verify", "model.onnx", "model.engine", "--python", trtmend.stand_in()]
+    assert "MISMATCH: the engine differs" in trtmend(*verify, code=1).stdout
+    build(trtmend, "--skipInference")
+    assert "the engine matches the original" in trtmend(*verify).stdout
+    (trtmend.folder / "model.engine").write_text("damaged")
+    assert "this is no plan" in trtmend(*verify, code=2).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--static-shapes"]])
+def test_outputs_whose_size_depends_on_data_are_read_padded_or_not(trtmend, flags):
+    python = ["--python", trtmend.stand_in()]
+    assert trtmend.json("build", trtmend.model(SELECTS), *python, *flags)["run"]["verification"]["verdict"] == "equal"
+    assert trtmend.json("verify", "model.onnx", "model.engine", *python)["verification"]["verdict"] == "equal"
+
+
+def test_without_a_gpu_the_report_says_that_nothing_ran(trtmend, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    model, python = trtmend.model(CHAIN), ["--python", trtmend.rtx]
+    assert "built but NOT RUN" in trtmend("build", model, *SHAPES, *python).stdout
+    assert "cannot run model.engine" in trtmend("verify", model, "model.engine", *python, code=3).stderr

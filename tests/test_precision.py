@@ -1,0 +1,112 @@
+"""--fp16, --bf16 and --int8. The real TensorRT-RTX builds each result."""
+
+import cases
+import numpy as np
+import onnx
+import onnx.numpy_helper
+import onnx.reference
+import onnxruntime as ort
+import pytest
+
+NETWORK = """g (float[2,8,12,12] x) => (float[2,10] y) {
+    [first] a = Conv <pads = [1,1,1,1]> (x, w1)  b = Relu(a)
+    [second] c = Conv <pads = [1,1,1,1]> (b, w2)  d = Add(c, b)  e = Relu(d)
+    f = ReduceMean <axes = [2,3], keepdims = 0> (e)
+    [head] y = MatMul(f, w3) }"""
+WEIGHTS = {"w1": (32, 8, 3, 3), "w2": (32, 32, 3, 3), "w3": (32, 10)}
+
+
+def network(trtmend, **gains):
+    random = np.random.default_rng(0)
+    model = onnx.load(trtmend.model(NETWORK))
+    for name, shape in WEIGHTS.items():
+        weights = gains.get(name, 1) * random.normal(0, 0.1, shape)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(np.float32), name))
+    onnx.save(model, trtmend.folder / "model.onnx")
+    return trtmend.folder / "model.onnx"
+
+
+def sample(trtmend, name="real.npz", gain=1):
+    inputs = {"x": gain * np.random.default_rng(len(name)).normal(size=(2, 8, 12, 12)).astype(np.float32)}
+    np.savez(trtmend.folder / name, **inputs)
+    return inputs
+
+
+def error_of(trtmend, inputs):
+    """ONNX's reference evaluator really computes in the narrow types, which ONNX Runtime may not."""
+    narrowed = onnx.load(trtmend.folder / "model.fixed.onnx")
+    onnx.checker.check_model(narrowed, full_check=True)
+    [got] = onnx.reference.ReferenceEvaluator(narrowed).run(None, inputs)
+    want = cases.run_model(trtmend.folder / "model.onnx", inputs)["y"]
+    assert got.dtype == np.float32
+    return np.abs(got - want).max() / np.abs(want).max()
+
+
+@pytest.mark.parametrize(("flag", "share"), [("--fp16", 0.02), ("--bf16", 0.05)])
+def test_every_product_is_narrowed_and_the_interface_stays(trtmend, flag, share):
+    inputs = sample(trtmend)
+    precision = trtmend.build(network(trtmend), flag, "--inputs=real.npz")["precision"]
+    assert (precision["types"][0]["products"], precision["types"][0]["kept"]) == (3, [])
+    assert precision["types"][0]["others_in_float"]["ReduceMean"] == 1
+    assert precision["verification"]["largest_errors"]["y"] > 1e-5, "the verification did not round"
+    assert 0 < error_of(trtmend, inputs) < share
+
+
+def test_a_planted_overflow_stays_fp32_and_comes_out_finite(trtmend):
+    inputs = sample(trtmend)
+    [narrowed] = trtmend.build(network(trtmend, w2=3e4, w3=1e-2), "--fp16", "--inputs=real.npz")["precision"]["types"]
+    assert {(kept["name"], kept["reason"]) for kept in narrowed["kept"]} == {("second", "range"), ("head", "range")}
+    assert narrowed["products"] == 1
+    assert error_of(trtmend, inputs) < 0.02
+
+
+def test_a_product_that_loses_too_much_stays_fp32(trtmend):
+    model = trtmend.model(
+        """g (float[4,32] x, float[32,32] w) => (float[4,32] y, float[4,32] z) <float big = {200}, int64[1] axes = {0}> {
+        shifted = Add(x, big)  [cancels] a = MatMul(shifted, w)
+        sums = ReduceSum(w, axes)  b = Mul(sums, big)  y = Sub(a, b)  z = MatMul(x, w) }"""
+    )
+    x, w = np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
+    np.savez(trtmend.folder / "real.npz", x=x[:4] / 10, w=w)
+    [narrowed] = trtmend.json("fix", model, "--fp16", "--inputs=real.npz")["precision"]["types"]
+    assert narrowed["kept"] == [{"name": "cancels", "op": "MatMul", "reason": "error"}]
+    assert narrowed["products"] == 1
+
+
+def test_int8_is_symmetric_by_channel_and_reports_its_error(trtmend):
+    inputs = sample(trtmend)
+    precision = trtmend.build(network(trtmend), "--int8", "--inputs=real.npz")["precision"]
+    graph = onnx.load(trtmend.folder / "model.fixed.onnx").graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants |= {
+        node.output[0]: onnx.numpy_helper.to_array(node.attribute[0].t)
+        for node in graph.node
+        if node.op_type == "Constant"
+    }
+    quantizers = [node for node in graph.node if node.op_type == "QuantizeLinear"]
+    assert sorted(constants[node.input[1]].size for node in quantizers) == [1, 1, 1, 10, 32, 32]
+    assert not any(constants[node.input[2]].any() for node in quantizers)
+    unfused = ort.SessionOptions()
+    unfused.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    [got] = ort.InferenceSession(trtmend.folder / "model.fixed.onnx", unfused).run(None, inputs)
+    want = cases.run_model(trtmend.folder / "model.onnx", inputs)["y"]
+    error = np.abs(got - want).max()
+    assert 0 < error < 0.1 * np.abs(want).max()
+    assert precision["verification"]["largest_errors"]["y"] == pytest.approx(error, rel=0.01)
+
+
+def test_int8_needs_real_inputs_and_warns_of_others(trtmend):
+    model = network(trtmend)
+    assert "generated ones would give wrong scales" in trtmend("fix", model, "--int8", code=2).stderr
+    sample(trtmend), sample(trtmend, "bright.npz", gain=255)
+    done = trtmend("fix", model, "--int8", "--calibration-inputs=real.npz", "--inputs=bright.npz", code=1)
+    assert "WARNING: 'x' ran from" in done.stdout
+    assert not (trtmend.folder / "model.fixed.onnx").exists()
+
+
+def test_a_narrowed_model_remembers_its_tolerance(trtmend):
+    model = network(trtmend)
+    trtmend("fix", model, "--fp16")
+    assert trtmend.json("verify", model, "model.fixed.onnx")["verification"]["tolerance_share"] == 0.02
+    assert "narrowed to fp16 already" in trtmend("fix", "model.fixed.onnx", "--bf16", code=2).stderr
+    assert "lacks BF16" in trtmend("fix", model, "--bf16", "--target=8.5", code=2).stderr

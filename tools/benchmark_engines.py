@@ -1,0 +1,162 @@
+"""Times trtmend's engines on a GPU: R-CNNs against eager PyTorch, NMS against TensorRT's layer, and models that need no
+repair against an engine built without trtmend. A case is a folder, as in tests/corpus/.
+
+This script needs tests/requirements.txt, and torchvision with CUDA; the interpreter given as --python needs tensorrt
+and numpy. An engine that is in --work already is not built again.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+import cases  # noqa: E402
+
+ALONE = ROOT / "tools/tensorrt_alone.py"
+NMS_SIZES = [(1000, 100), (3800, 1000)]
+BOXES_A_CLUSTER = 10
+
+
+@dataclass
+class Contest:
+    """One model and one input, in several engines."""
+
+    case: Any
+    sample: dict[str, Any]
+    # trtmend's flags for each engine; None builds it without trtmend.
+    engines: dict[str, list[str] | None]
+    baseline: dict[str, float] = field(default_factory=dict)
+
+
+def usual_sample(case: Any) -> dict[str, Any]:
+    """The first sample, tiled to the profile's optimum. Of an image only the middle is, which makes it a crowded one."""
+
+    def fitted(array: Any, shape: list[int]) -> Any:
+        if array.ndim >= 3:
+            array = array[(..., *(slice(3 * length // 8, 5 * length // 8) for length in array.shape[-2:]))]
+        return np.pad(array, [(0, length) for length in shape], "wrap")[tuple(map(slice, shape))]
+
+    return {name: fitted(array, case.shapes[name]["opt"]) for name, array in case.samples()[0].items()}
+
+
+def nms_contest(boxes: int, kept: int, work: Path) -> Contest:
+    random = np.random.default_rng(0)
+    objects = random.uniform([0, 0, 20, 20], [1000, 1000, 120, 120], (boxes // BOXES_A_CLUSTER, 4))
+    centres, sizes = np.split(random.choice(objects, boxes) + random.normal(0, 6, (boxes, 4)), 2, axis=1)
+    corners = np.concatenate([centres - abs(sizes) / 2, centres + abs(sizes) / 2], axis=1)
+    sample = {"boxes": corners[None].astype(np.float32), "scores": random.random((1, 1, boxes), np.float32)}
+    path = work / f"nms_{boxes}_keep_{kept}.onnx"
+    text = f"""<ir_version: 8, opset_import: ["" : 17]>
+        nms (float[1,{boxes},4] boxes, float[1,1,{boxes}] scores) => (int64[?,3] kept)
+        <int64[1] most = {{{kept}}}, float[1] overlap = {{0.5}}, float[1] least = {{0}}>
+        {{ kept = NonMaxSuppression(boxes, scores, most, overlap, least) }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    engines = {"alone": None, "plain": ["--nms=plain"], "plugin": ["--nms=plugin"]}
+    return Contest(cases.Case(path.stem, path, {}, {}), sample, engines)
+
+
+def execute(*command: object) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(f"{command[:3]}: exit {done.returncode}: {(done.stdout + done.stderr)[-1500:]}", file=sys.stderr)
+    return done.stdout
+
+
+def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
+    """trtmend leaves an engine only if it matches the original."""
+    case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
+    engine = Path(f"{stem}.{kind}.engine")
+    # With one timing cache, two builds of one model choose the same kernels.
+    cache = f"{stem}.{'fp16.' if kind == 'fp16' else ''}cache"
+    if engine.exists():
+        return
+    if flags is None:
+        execute(options.python, ALONE, "build", case.path, engine, cache, json.dumps(case.shapes))
+        return
+    command = [options.trtmend, "build", case.path, f"--saveEngine={engine}", "--python", options.python]
+    command += ["--inputs", f"{stem}.npz", "--verify-seconds=0", "--max-rebuilds=0", f"--timingCacheFile={cache}"]
+    report = execute(*command, "--noTF32", "--tacticSources=-CUDNN", *case.flags(), *flags)
+    Path(f"{stem}.{kind}.txt").write_text(report)
+
+
+def build_all(contests: list[Contest], options: argparse.Namespace) -> None:
+    for contest in contests:
+        np.savez(options.work / f"{contest.case.name}.npz", **contest.sample)
+
+    def build_with_trtmend_first(contest: Contest, kinds: list[str]) -> None:
+        for kind in sorted(kinds, key=lambda kind: contest.engines[kind] is None):
+            build(contest, kind, options)
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        builds = [
+            pool.submit(build_with_trtmend_first, contest, kinds)
+            for contest in contests
+            for kinds in ([list(contest.engines)] if "alone" in contest.engines else [[k] for k in contest.engines])
+        ]
+    for one in builds:
+        one.result()
+
+
+def time_eagerly(contest: Contest, options: argparse.Namespace) -> None:
+    import eager_rcnn  # Only R-CNNs need PyTorch.
+
+    scores = cases.run_model(contest.case.path, contest.sample)["scores"]
+    model = eager_rcnn.load(contest.case.path, *options.rcnn_sizes)
+    milliseconds = eager_rcnn.milliseconds(model, *contest.sample.values(), scores)
+    contest.baseline[f"eager, {len(scores)} detections"] = milliseconds
+
+
+def report(contest: Contest, options: argparse.Namespace) -> None:
+    stem = options.work / contest.case.name
+    built = [kind for kind in contest.engines if Path(f"{stem}.{kind}.engine").exists()]
+    words = [word for kind in built for word in (f"{stem}.{kind}.engine", f"{stem}.npz")]
+    times = contest.baseline | dict(zip(built, json.loads(execute(options.python, ALONE, "time", *words)), strict=True))
+    for kind, milliseconds in times.items():
+        speed = next(iter(times.values())) / milliseconds
+        print(f"{contest.case.name}\t{kind}\t{milliseconds:.3f}\t{speed:.3f}", flush=True)
+    for kind in contest.engines.keys() - built:
+        print(f"{contest.case.name}\t{kind}\tno engine", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rcnns", nargs="*", type=Path, default=[])
+    parser.add_argument("--rcnn-sizes", nargs=2, type=int, default=[320, 512], help="their min_size and max_size")
+    parser.add_argument("--controls", nargs="*", type=Path, default=[])
+    parser.add_argument("--python", required=True)
+    parser.add_argument("--work", required=True, type=Path)
+    parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
+    parser.add_argument("--jobs", type=int, default=8)
+    parser.add_argument("--only", choices=["build", "time"])
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+
+    def contests_of(folders: list[Path], engines: dict[str, list[str] | None]) -> list[Contest]:
+        return [Contest(case, usual_sample(case), engines) for case in map(cases.Case.load, folders)]
+
+    rcnns = contests_of(options.rcnns, {"fp32": [], "fp16": ["--fp16"]})
+    contests = rcnns + contests_of(options.controls, {"alone": None, "fp32": []})
+    contests += [nms_contest(boxes, kept, options.work) for boxes, kept in NMS_SIZES]
+    if options.only != "time":
+        build_all(contests, options)
+    if options.only != "build":
+        print("case\tengine\tmilliseconds\tspeed")
+        for contest in rcnns:
+            time_eagerly(contest, options)
+        for contest in contests:
+            report(contest, options)
+
+
+if __name__ == "__main__":
+    main()
