@@ -62,7 +62,8 @@ def nms_contest(boxes: int, kept: int, work: Path) -> Contest:
         <int64[1] most = {{{kept}}}, float[1] overlap = {{0.5}}, float[1] least = {{0}}>
         {{ kept = NonMaxSuppression(boxes, scores, most, overlap, least) }}"""
     onnx.save(onnx.parser.parse_model(text), path)
-    engines = {"alone": None, "plain": ["--nms=plain"], "plugin": ["--nms=plugin"]}
+    engines = {"alone": None, "plain": ["--nms=plain", "--static-shapes"], "plain_unpadded": ["--nms=plain"]}
+    engines["plugin"] = ["--nms=plugin", "--static-shapes"]
     return Contest(cases.Case(path.stem, path, {}, {}), sample, engines)
 
 

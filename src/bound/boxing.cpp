@@ -15,6 +15,8 @@
 namespace trtmend {
 namespace {
 
+constexpr int64_t few_trips = 256;
+
 /// Puts nodes between a Loop or an If and one of its outputs.
 void rewrite_output(Value& output, const std::function<Value*(Emitter&, Value*)>& rewrite) {
     Node& maker = *output.producer;
@@ -119,7 +121,10 @@ Refusal run_to_bound(Node& loop, const Analysis& facts, BoundLedger& ledger) {
         if (loop.output(i) != nullptr) stacked.push_back(loop.output(i));
     }
     const Value& named = stacked.empty() ? *loop.output() : *stacked[0];
-    const Capacity capacity(most_trips(loop, facts), named, ledger);
+    auto most = most_trips(loop, facts);
+    // An idle iteration costs less than a long formula does.
+    if (most && most->bounds().hi <= few_trips) most = most->bounds().hi;
+    const Capacity capacity(most, named, ledger);
 
     // `trips` is how many iterations count. Where the body's condition fails, it drops to the number so far.
     Emitter e(loop);

@@ -90,9 +90,18 @@ Value* comes_before(Emitter& e, Value* keys, const Expr& length) {
     return e.is_less(e.unsqueeze(place, {1}), e.where(e.is_less(row, column), e.real(0), if_equal));
 }
 
+/// The indices of a TopK, from how many entries each one comes before.
+Value* best_by_counting(Emitter& e, const NmsProblem& p, Value* keys) {
+    Value* beaten = e.reduce("ReduceSum", e.where(comes_before(e, keys, p.boxes), e.real(1), e.real(0)), 3, false);
+    Value* wanted = e.sub(e.real(static_cast<double>(p.boxes.offset() - 1)), e.cast(e.positions(p.kept), DataType::Float));
+    Value* is_there = e.is_equal(e.unsqueeze(beaten, {2}), e.unsqueeze(wanted, {1}));
+    Value* place = e.cast(e.positions(p.boxes), DataType::Float);
+    return e.cast(e.reduce("ReduceMax", e.where(is_there, place, e.real(0)), 3, false), DataType::Int64);
+}
+
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
-NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, const Boxes& boxes, Value* keys) {
     Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
     Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
     Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
@@ -105,7 +114,7 @@ NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Va
     Value* next = keep.inside;
     for (int i = 0; i < knob("TM_R", rounds_between_tests); ++i) {
         last = next;
-        Value* hits = knob("TM_RED", 0) ? round.reduce("ReduceMax", round.mul(round.transpose(last, {0, 1, 3, 2}), beats), 2, true) : round.op("MatMul", {last, beats});
+        Value* hits = round.op("MatMul", {last, beats});
         next = round.op("Relu", {round.sub(candidates, hits)});
     }
     Value* change = round.op("ReduceMax", {round.op("Abs", {round.sub(next, last)})}, {{"keepdims", int64_t{0}}});
@@ -113,8 +122,14 @@ NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Va
     set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
 
     Value* is_kept = e.is_less(e.real(0), e.squeeze(keep.result, {2}));
-    const auto [best, indices] = e.top_k(e.where(is_kept, keys, e.real(gone)), p.kept, 2);
-    return {indices, e.is_less(e.real(between), best), p.batches * p.classes * p.boxes * p.boxes};
+    Value* survivors = e.where(is_kept, keys, e.real(gone));
+    const Expr scratch = p.batches * p.classes * p.boxes * p.boxes;
+    if (target.limit("fused-top-k-is-slow") != nullptr && knob("TM_RANK", 1)) {
+        Value* count = e.reduce("ReduceSum", keep.result, 3, false);
+        return {best_by_counting(e, p, survivors), e.is_less(e.cast(e.positions(p.kept), DataType::Float), count), scratch};
+    }
+    const auto [best, indices] = e.top_k(survivors, p.kept, 2);
+    return {indices, e.is_less(e.real(between), best), scratch};
 }
 
 /// The highest key of each class, and its first place. A GPU gives one row to one multiprocessor, so a long row is cut
@@ -138,12 +153,7 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
     Value* own = e.positions(p.boxes);
     Value* ceilings = nullptr;
     if (has_matrix) {
-        // Each box also removes itself. As in comes_before(), no step is a square of constants.
-        Value* place = e.cast(own, DataType::Float);
-        Value* row = e.unsqueeze(place, {1});
-        Value* overlapping = overlap_matrix(e, boxes, 2, p.iou_threshold);
-        Value* removes = e.op("Less", {e.op("Abs", {e.sub(row, e.where(overlapping, row, place))}), e.real(1)});
-        if (knob("TM_DIAG", 1) == 0) removes = e.either(overlapping, e.is_equal(e.unsqueeze(own, {1}), own));
+        Value* removes = e.either(overlap_matrix(e, boxes, 2, p.iou_threshold), e.is_equal(e.unsqueeze(own, {1}), own));
         ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(-gone)), {p.batches * p.boxes, p.boxes});
     }
     const Boxes table = boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
@@ -175,22 +185,22 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
 }  // namespace
 
 NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) {
-    Value* keys = e.op("Max", {problem.scores, e.real(lowest_key)});
-    if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
     const Boxes boxes = corners_of(e, problem);
     if (const auto plugin = fitting_plugin(target, problem)) {
         const auto column = [&](Boxes::Part part) { return e.unsqueeze(boxes.parts.at(part), {2}); };
         Value* corners =
             e.concat({column(Boxes::Low0), column(Boxes::Low1), column(Boxes::High0), column(Boxes::High1)}, 2);
-        return suppress_by_plugin(e, *plugin, problem, corners, keys);
+        return suppress_by_plugin(e, *plugin, problem, corners);
     }
 
+    Value* keys = e.op("Max", {problem.scores, e.real(lowest_key)});
+    if (problem.is_candidate != nullptr) keys = e.where(problem.is_candidate, keys, e.real(gone));
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
     const bool has_while = target.limit("loop/ignores-condition") == nullptr &&
                            (!problem.is_in_a_loop || target.limit("loop/keeps-inner-condition") == nullptr);
     if (!knob("TM_GREEDY", 0) && has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
-        return by_fixed_point(e, problem, boxes, keys);
+        return by_fixed_point(e, target, problem, boxes, keys);
     return greedily(e, target, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
 }
 

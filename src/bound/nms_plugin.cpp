@@ -7,8 +7,8 @@ namespace {
 
 constexpr NmsPlugin efficient{"EfficientNMS_TRT", 5000};
 constexpr NmsPlugin batched{"BatchedNMS_TRT", 4096};
-/// EfficientNMS_TRT gives the score -32768 to what it has filtered out.
-constexpr float lowest_score = -32767;
+/// Between the scores that stand for "no candidate" and those of the others.
+constexpr float lowest_score = 0.5;
 /// Of the table that finds the index of each kept box again.
 constexpr int64_t largest_match_table = 1 << 26;
 
@@ -32,6 +32,14 @@ Attributes attributes_for(const NmsPlugin& plugin, int64_t boxes, int64_t kept, 
             {"iouThreshold", threshold},
             {"isNormalized", yes},
             {"clipBoxes", no}};
+}
+
+/// The plugins take no negative threshold. This keeps the order, and puts every candidate at 1 or above.
+Value* positive_scores(Emitter& e, const NmsProblem& p) {
+    Value* scores = e.op("Min", {p.scores, e.real(0x1p80)});
+    Value* below_zero = e.div(e.real(1), e.add(e.real(1), e.op("Relu", {e.op("Neg", {scores})})));
+    Value* lifted = e.add(e.add(e.real(1), below_zero), e.mul(e.op("Relu", {scores}), e.real(0x1p40)));
+    return p.is_candidate != nullptr ? e.where(p.is_candidate, lifted, e.real(0)) : lifted;
 }
 
 /// Its operands are [problems, boxes, 4 or 1], with one more axis of 1 for the boxes of BatchedNMS_TRT.
@@ -78,7 +86,7 @@ std::optional<NmsPlugin> nms_plugin_of(const Target& target) {
 
 std::optional<NmsPlugin> fitting_plugin(const Target& target, const NmsProblem& p) {
     const auto plugin = target.nms() == NmsChoice::Plugin ? nms_plugin_of(target) : std::nullopt;
-    if (!plugin || !p.plugin_threshold || !p.boxes.is_constant() || !p.kept.is_constant()) return std::nullopt;
+    if (!plugin || p.plugin_threshold.value_or(0) <= 0 || !p.boxes.is_constant() || !p.kept.is_constant()) return std::nullopt;
     const Expr problems = p.batches * p.classes;
     const bool fits = p.kept.offset() <= plugin->most_candidates && (plugin->op == efficient.op || problems.is_constant()) &&
                       (problems.bounds() * (p.kept * p.boxes).bounds()).hi <= largest_match_table;
@@ -86,11 +94,11 @@ std::optional<NmsPlugin> fitting_plugin(const Target& target, const NmsProblem& 
 }
 
 /// Each class of each image is a problem of its own, since the plugins would limit and sort all classes together.
-NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProblem& p, Value* corners, Value* keys) {
+NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProblem& p, Value* corners) {
     const Expr problems = p.batches * p.classes;
     Value* boxes = e.reshape_to(e.expand_to(e.unsqueeze(corners, {1}), {p.batches, p.classes, p.boxes, 4}),
                                 {problems, p.boxes, 4});
-    Value* scores = e.reshape_to(keys, {problems, p.boxes, 1});
+    Value* scores = e.reshape_to(positive_scores(e, p), {problems, p.boxes, 1});
     Node& node =
         e.node(std::string(plugin.op), {plugin.op == efficient.op ? boxes : e.unsqueeze(boxes, {2}), scores},
                attributes_for(plugin, p.boxes.offset(), p.kept.offset(), p.plugin_threshold.value()), 4);

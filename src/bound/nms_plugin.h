@@ -21,9 +21,8 @@ struct NmsPlugin {
 std::optional<NmsPlugin> nms_plugin_of(const Target& target);
 std::optional<NmsPlugin> fitting_plugin(const Target& target, const NmsProblem& problem);
 
-/// `corners` is [batches, boxes, 4] with the low ones first. `keys` are the scores, far below zero for no candidate.
-NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProblem& problem, Value* corners,
-                             Value* keys);
+/// `corners` is [batches, boxes, 4] with the low ones first.
+NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProblem& problem, Value* corners);
 
 /// Replaces those nodes by what NVIDIA documents of them, so that ONNX Runtime can check the wiring around them.
 /// Returns whether there were any.

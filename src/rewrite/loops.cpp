@@ -43,6 +43,42 @@ Value* like_input(Emitter& e, const Value& input, DataType type, int64_t value) 
     return e.constant(Tensor::of_integers(type, is_vector ? Ints{1} : Ints{}, {value}));
 }
 
+Refusal copy_body(Node& loop, const Expr& trips, const std::vector<DataType>& carried_types, size_t& budget) {
+    const Graph& body = loop.subgraph("body");
+    const int64_t copies = trips.bounds().hi;
+    const size_t added = all_nodes(body).size() * (std::min(copies, most_unrolled_trips) - 1);
+    if (copies > most_unrolled_trips || added > budget)
+        return fmt::format("its {} iterations are too many to unroll", trips.text());
+    budget -= added;
+
+    Emitter e(loop);
+    Cloner cloner;
+    for (const Value* value : body.initializers) cloner.values[value] = e.constant(value->initializer.value());
+    const size_t carried = carried_count(loop);
+    Values results(loop.inputs().begin() + 2, loop.inputs().end());
+    std::vector<Values> scanned(body.outputs.size() - carried - 1);
+    for (int64_t iteration = 0; iteration < copies; ++iteration) {
+        Value* is_idle = iteration < trips.bounds().lo
+                             ? nullptr
+                             : e.is_less(e.squeeze(e.compute(trips), {0}), e.integer(iteration + 1));
+        const auto enter = [&](size_t input, Value* value, DataType type) {
+            Value*& copy = cloner.values[body.inputs[input]];
+            copy = is_idle != nullptr ? e.choose(type, is_idle, copy, value) : value;
+        };
+        enter(0, like_input(e, *body.inputs[0], DataType::Int64, iteration), DataType::Int64);
+        cloner.values[body.inputs[1]] = like_input(e, *body.inputs[1], DataType::Bool, 1);
+        for (size_t i = 0; i < carried; ++i) enter(i + 2, results[i], carried_types.at(i));
+        for (const Node* node : body.nodes) cloner.clone(*node, *loop.graph, &loop);
+        for (size_t i = 0; i < carried; ++i) results[i] = cloner[body.outputs[i + 1]];
+        for (size_t i = 0; i < scanned.size(); ++i)
+            scanned[i].push_back(e.unsqueeze(cloner[body.outputs[carried + i + 1]], {0}));
+    }
+    for (const Values& parts : scanned)
+        results.push_back(trips.is_constant() ? e.concat(parts) : e.slice(e.concat(parts), 0, 0, trips));
+    replace_node(loop, results);
+    return std::nullopt;
+}
+
 }  // namespace
 
 bool never_stops_early(const Node& loop, const Analysis& facts) {
@@ -81,31 +117,20 @@ void set_trips(Node& loop, const Expr& trips) {
 }
 
 Refusal unroll(Node& loop, const Expr& trips, size_t& budget) {
-    const Graph& body = loop.subgraph("body");
     if (!trips.is_constant() || trips.offset() < 1) return "its trip count is not a constant, so it cannot be unrolled";
-    const size_t added = all_nodes(body).size() * (std::min(trips.offset(), most_unrolled_trips) - 1);
-    if (trips.offset() > most_unrolled_trips || added > budget)
-        return fmt::format("its {} iterations are too many to unroll", trips.offset());
-    budget -= added;
+    return copy_body(loop, trips, std::vector<DataType>(carried_count(loop)), budget);
+}
 
-    Emitter e(loop);
-    Cloner cloner;
-    for (const Value* value : body.initializers) cloner.values[value] = e.constant(value->initializer.value());
-    const size_t carried = carried_count(loop);
-    Values results(loop.inputs().begin() + 2, loop.inputs().end());
-    std::vector<Values> scanned(body.outputs.size() - carried - 1);
-    for (int64_t iteration = 0; iteration < trips.offset(); ++iteration) {
-        cloner.values[body.inputs[0]] = like_input(e, *body.inputs[0], DataType::Int64, iteration);
-        cloner.values[body.inputs[1]] = like_input(e, *body.inputs[1], DataType::Bool, 1);
-        for (size_t i = 0; i < carried; ++i) cloner.values[body.inputs[i + 2]] = results[i];
-        for (const Node* node : body.nodes) cloner.clone(*node, *loop.graph, &loop);
-        for (size_t i = 0; i < carried; ++i) results[i] = cloner[body.outputs[i + 1]];
-        for (size_t i = 0; i < scanned.size(); ++i)
-            scanned[i].push_back(e.unsqueeze(cloner[body.outputs[carried + i + 1]], {0}));
+Refusal unroll_to_bound(Node& loop, const Expr& trips, const Analysis& facts, size_t& budget) {
+    if (trips.bounds().lo < 1 || trips.origin() == Origin::Data) return "it is not known to run at least once";
+    const Graph& body = loop.subgraph("body");
+    std::vector<DataType> types;
+    for (size_t i = 0; i < carried_count(loop); ++i) {
+        const Facts& first = facts[loop.input(i + 2)];
+        if (!first.shape || first.shape != facts[body.outputs[i + 1]].shape) return "a value that it carries changes shape";
+        types.push_back(first.type);
     }
-    for (const Values& parts : scanned) results.push_back(e.concat(parts));
-    replace_node(loop, results);
-    return std::nullopt;
+    return copy_body(loop, trips, types, budget);
 }
 
 void count_iterations(Node& loop) {

@@ -19,6 +19,8 @@ void set_trips(Node& loop, const Expr& trips);
 
 /// Replaces it by copies of its body. `budget` counts the nodes that may be added.
 Refusal unroll(Node& loop, const Expr& trips, size_t& budget);
+/// The same for a count that follows from the inputs' sizes, and is at least 1. Copies beyond it repeat the last one.
+Refusal unroll_to_bound(Node& loop, const Expr& trips, const Analysis& facts, size_t& budget);
 
 /// Carries a counter in place of the iteration number.
 void count_iterations(Node& loop);

@@ -161,7 +161,8 @@ Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* fir
     if (largest < 1) return first;
     const auto highest = std::bit_floor(static_cast<uint64_t>(largest));
     Value* first_power = e.integer(is_rising ? 1 : static_cast<int64_t>(highest));
-    Node& loop = make_loop(e, e.integer(std::countr_zero(highest) + 1), getenv("TM_ROLL") ? e.scalar(DataType::Bool, 1) : nullptr);
+    // The condition keeps TensorRT from unrolling it.
+    Node& loop = make_loop(e, e.integer(std::countr_zero(highest) + 1), e.scalar(DataType::Bool, 1));
     const Carried value = add_carried(loop, first, type);
     const Carried power = add_carried(loop, first_power, DataType::Int64);
     Emitter turn = Emitter::at_end(loop.subgraph("body"));

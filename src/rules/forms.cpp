@@ -68,7 +68,10 @@ private:
             "computed weights without a kernel_shape");
         const Node* owner = node_.graph->owner;
         while (owner != nullptr && (!owner->is("If") || owner->input(0)->constant())) owner = owner->graph->owner;
-        add(owner != nullptr, "in-branch", "a convolution inside an If");
+        // The target moves one of dynamic height or width out of the If.
+        const Shape shape = in(0).shape.value_or(Shape{});
+        const bool is_static = shape.size() > 2 && constants_of(Shape(shape.begin() + 2, shape.end()));
+        add(owner != nullptr && (is_static || getenv("TM_CONV")), "in-branch", "a convolution of static height and width inside an If");
     }
 
     void inspect_einsum() {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "rules/conditionals.h"
 #include "rules/decomposing.h"
 #include "rules/forms.h"
 #include "rules/rule_list.h"
@@ -60,6 +61,11 @@ Outcome state_kernel(Workshop& shop, const Fault& fault) {
     return repaired("states the kernel's shape");
 }
 
+Outcome leave_the_branch(Workshop& shop, const Fault& fault) {
+    if (!fault.node->is("Conv") || getenv("TM_STAY")) return declined();
+    return select_with_where(shop, {fault.node->graph->owner});
+}
+
 Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
     const Values& outputs = fault.node->outputs();
     // The outputs of a BatchNormalization say how it computes.
@@ -86,7 +92,7 @@ Rule unsupported_option_rule() {
             "gates.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, state_kernel, drop_unused_outputs, use_plainer_operators},
+        .strategies = {fold_node, omit_linear_mode, state_kernel, leave_the_branch, drop_unused_outputs, use_plainer_operators},
         .yields_to_bounds = true,
     };
 }

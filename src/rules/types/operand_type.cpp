@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "rewrite/edit.h"
@@ -12,11 +14,34 @@ constexpr int64_t most_products = 1 << 24;
 
 Value* data_of(const Node& node) { return node.input(node.is("Where") ? 1 : 0); }
 
+/// Bools exist only in layers that TensorRT fuses, and it fuses none that moves entries across a dynamic axis.
+void inspect_dynamic_bools(const Inspection& in, Node& node, Faults& faults) {
+    const Limit* limit = in.limit("dynamic-operand-type", node.op, "bool");
+    const auto& after = in.facts[node.output()].shape;
+    const auto crosses = [&](const Value* operand) {
+        const auto& before = in.facts[operand].shape;
+        if (!before || !after) return false;
+        if (!is_one_of(node.op, {"Concat", "Slice", "Split"})) return !constants_of(*before) || !constants_of(*after);
+        return !std::ranges::equal(*before, *after, [](const Expr& a, const Expr& b) {
+            return a == b || (a.is_constant() && b.is_constant());
+        });
+    };
+    if (limit == nullptr || node.graph->owner != nullptr ||
+        std::ranges::none_of(node.is("Concat") ? node.inputs() : Values{node.input(0)}, crosses))
+        return;
+    faults.push_back({.node = &node,
+                      .summary = "it moves bools, in a shape that is not static",
+                      .limit = limit,
+                      .severity = Severity::Warning});
+}
+
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         const std::string type = name_of(in.facts[data_of(*node)].type);
         if (const Limit* limit = node->domain.empty() ? in.limit("operand-type", node->op, type) : nullptr) {
             faults.push_back({node, fmt::format("the target's {} does not take {}", node->op, type), limit});
+        } else if (type == "bool" && node->domain.empty()) {
+            inspect_dynamic_bools(in, *node, faults);
         }
     }
 }
@@ -86,13 +111,15 @@ Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
 Outcome go_through_float(Workshop& shop, const Fault& fault) {
     Node& node = *fault.node;
     const Facts& data = shop.facts[data_of(node)];
-    const bool only_picks = is_one_of(node.op, {"ReduceMax", "ReduceMin", "Slice", "Split", "Pad", "Trilu", "TopK"}) ||
+    const bool only_picks = is_one_of(node.op, {"Concat", "Expand", "Flatten", "Gather", "Pad", "ReduceMax", "ReduceMin", "Reshape", "Slice", "Split", "Tile", "TopK", "Trilu"}) ||
                             (node.is("Resize") && node.text("mode", "nearest") == "nearest");
     if (!only_picks && !node.is("Sign")) return declined("float would round its arithmetic");
     if (only_picks && !data.range.within(exact_integers(DataType::Float)))
         return declined("its values are not known to be exact as floats");
-    const bool has_fill = node.is("Pad") && node.input(2) != nullptr;
-    compute_in_float(node, has_fill ? std::vector<size_t>{0, 2} : std::vector<size_t>{0}, data.type);
+    std::vector<size_t> operands(node.is("Concat") ? node.inputs().size() : 1);
+    std::iota(operands.begin(), operands.end(), 0);
+    if (node.is("Pad") && node.input(2) != nullptr) operands.push_back(2);
+    compute_in_float(node, operands, data.type);
     return repaired("runs it in float, which holds every value exactly");
 }
 
@@ -105,7 +132,8 @@ Rule operand_type_rule() {
         .title = "An operator does not take this type in the target",
         .problem =
             "Several layers take fewer types than ONNX allows: no bool in a reduction, no integers in Relu or MatMul, "
-            "and in older releases no bool in Slice or Where and no integers in TopK or ArgMax.",
+            "and in older releases no bool in Slice or Where and no integers in TopK or ArgMax. TensorRT 8 may "
+            "also refuse to join, reshape or cut bools whose shape is dynamic.",
         .repair = "The node is written with other operators, or runs in float where that is exact.",
         .advice = "Convert the operand to float before this operator, and export again.",
         .detect = detect,
