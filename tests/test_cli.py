@@ -146,7 +146,7 @@ def test_without_shapes_it_builds_for_the_smallest_that_work_and_prints_flags_th
         (["--minShapes=size:1x1", "--maxShapes=size:8x8"], "--optShapes has no entry for 'size'"),
         (["--shapes=image:0:1x1x4x4"], "'size' is a shape tensor: its values set a size"),
         (["--shapes=size:2"], "the shape flags hold its 2 values"),
-        (["--fp16"], "does not have trtexec's --fp16"),
+        (["--fp8"], "does not have trtexec's --fp8"),
         (["--calib=cache"], "does not have trtexec's --calib"),
         (["--frobnicate"], "has no flag --frobnicate"),
         (["--memPoolSize=10000"], "Write --memPoolSize=workspace:"),

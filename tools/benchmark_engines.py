@@ -2,7 +2,7 @@
 repair against an engine built without trtmend. A case is a folder, as in tests/corpus/.
 
 This script needs tests/requirements.txt, and torchvision with CUDA; the interpreter given as --python needs tensorrt
-and numpy. An engine that is in --work already is not built again.
+and numpy. A model or an engine that is in --work already is not made again.
 """
 
 import argparse
@@ -62,20 +62,30 @@ def nms_contest(boxes: int, kept: int, work: Path) -> Contest:
         <int64[1] most = {{{kept}}}, float[1] overlap = {{0.5}}, float[1] least = {{0}}>
         {{ kept = NonMaxSuppression(boxes, scores, most, overlap, least) }}"""
     onnx.save(onnx.parser.parse_model(text), path)
-    engines = {"alone": None, "plain": ["--nms=plain", "--static-shapes"], "plain_unpadded": ["--nms=plain"]}
-    engines["plugin"] = ["--nms=plugin", "--static-shapes"]
+    padded = {form: [f"--nms={form}", "--static-shapes"] for form in ("plain", "plugin")}
+    engines = {"alone": None, "auto": [], **padded}
     return Contest(cases.Case(path.stem, path, {}, {}), sample, engines)
 
 
-def execute(*command: object) -> str:
+def execute(*command: object) -> str | None:
+    """Nothing if it fails."""
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     if done.returncode:
         print(f"{command[:3]}: exit {done.returncode}: {(done.stdout + done.stderr)[-1500:]}", file=sys.stderr)
-    return done.stdout
+    return None if done.returncode else done.stdout
+
+
+def fix(contest: Contest, kind: str, options: argparse.Namespace) -> None:
+    case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
+    if flags is None or any(Path(f"{stem}.{kind}.{suffix}").exists() for suffix in ("onnx", "engine")):
+        return
+    command = [options.trtmend, "fix", case.path, "-o", f"{stem}.{kind}.onnx", "--target", options.target]
+    report = execute(*command, "--inputs", f"{stem}.npz", "--verify-seconds=0", *case.flags(), *flags)
+    Path(f"{stem}.{kind}.txt").write_text(report or "")
 
 
 def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
-    """trtmend leaves an engine only if it matches the original."""
+    """An engine that differs from the original is not kept."""
     case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
     engine = Path(f"{stem}.{kind}.engine")
     # With one timing cache, two builds of one model choose the same kernels.
@@ -85,27 +95,28 @@ def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
     if flags is None:
         execute(options.python, ALONE, "build", case.path, engine, cache, json.dumps(case.shapes))
         return
-    command = [options.trtmend, "build", case.path, f"--saveEngine={engine}", "--python", options.python]
-    command += ["--inputs", f"{stem}.npz", "--verify-seconds=0", "--max-rebuilds=0", f"--timingCacheFile={cache}"]
-    report = execute(*command, "--noTF32", "--tacticSources=-CUDNN", *case.flags(), *flags)
-    Path(f"{stem}.{kind}.txt").write_text(report)
+    shared = ["--python", options.python, "--noTF32", *case.flags()]
+    command = [options.trtmend, "build", f"{stem}.{kind}.onnx", f"--saveEngine={engine}", "--skipInference"]
+    execute(*command, *shared, f"--timingCacheFile={cache}", "--tacticSources=-CUDNN")
+    command = [options.trtmend, "verify", case.path, engine, "--inputs", f"{stem}.npz", "--verify-seconds=0"]
+    if not execute(*command, *shared, *(flag for flag in flags if flag == "--fp16")):
+        engine.unlink(missing_ok=True)
 
 
-def build_all(contests: list[Contest], options: argparse.Namespace) -> None:
-    for contest in contests:
-        np.savez(options.work / f"{contest.case.name}.npz", **contest.sample)
+def side_by_side(step: Any, contests: list[Contest], options: argparse.Namespace) -> None:
+    """Those that share a timing cache go in turn, with trtmend's first, since it writes the cache."""
 
-    def build_with_trtmend_first(contest: Contest, kinds: list[str]) -> None:
+    def in_turn(contest: Contest, kinds: list[str]) -> None:
         for kind in sorted(kinds, key=lambda kind: contest.engines[kind] is None):
-            build(contest, kind, options)
+            step(contest, kind, options)
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        builds = [
-            pool.submit(build_with_trtmend_first, contest, kinds)
+        started = [
+            pool.submit(in_turn, contest, kinds)
             for contest in contests
             for kinds in ([list(contest.engines)] if "alone" in contest.engines else [[k] for k in contest.engines])
         ]
-    for one in builds:
+    for one in started:
         one.result()
 
 
@@ -122,11 +133,12 @@ def report(contest: Contest, options: argparse.Namespace) -> None:
     stem = options.work / contest.case.name
     built = [kind for kind in contest.engines if Path(f"{stem}.{kind}.engine").exists()]
     words = [word for kind in built for word in (f"{stem}.{kind}.engine", f"{stem}.npz")]
-    times = contest.baseline | dict(zip(built, json.loads(execute(options.python, ALONE, "time", *words)), strict=True))
+    timed = dict(zip(built, json.loads(execute(options.python, ALONE, "time", *words) or "[]"), strict=False))
+    times = contest.baseline | timed
     for kind, milliseconds in times.items():
         speed = next(iter(times.values())) / milliseconds
         print(f"{contest.case.name}\t{kind}\t{milliseconds:.3f}\t{speed:.3f}", flush=True)
-    for kind in contest.engines.keys() - built:
+    for kind in contest.engines.keys() - timed.keys():
         print(f"{contest.case.name}\t{kind}\tno engine", flush=True)
 
 
@@ -139,7 +151,8 @@ def main() -> None:
     parser.add_argument("--work", required=True, type=Path)
     parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
     parser.add_argument("--jobs", type=int, default=8)
-    parser.add_argument("--only", choices=["build", "time"])
+    parser.add_argument("--only", choices=["fix", "build", "time"], help="one step; 'fix' needs no GPU")
+    parser.add_argument("--target", default="8.5")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
 
@@ -149,9 +162,13 @@ def main() -> None:
     rcnns = contests_of(options.rcnns, {"fp32": [], "fp16": ["--fp16"]})
     contests = rcnns + contests_of(options.controls, {"alone": None, "fp32": []})
     contests += [nms_contest(boxes, kept, options.work) for boxes, kept in NMS_SIZES]
+    for contest in contests:
+        np.savez(options.work / f"{contest.case.name}.npz", **contest.sample)
     if options.only != "time":
-        build_all(contests, options)
-    if options.only != "build":
+        side_by_side(fix, contests, options)
+    if options.only in (None, "build"):
+        side_by_side(build, contests, options)
+    if options.only in (None, "time"):
         print("case\tengine\tmilliseconds\tspeed")
         for contest in rcnns:
             time_eagerly(contest, options)

@@ -59,7 +59,7 @@ def build(case: Any, options: argparse.Namespace, work: Path) -> Any:
     compared = (report["run"] or {}).get("verification") or report["verification"]
     if done.returncode:
         raise RuntimeError(compared.get("detail") or (report["engine"] or {}).get("failure") or "a fault is left")
-    if report["run"]["not_run"] or compared["verdict"] != "equal":
+    if report["run"]["not_run"] or (compared["verdict"] != "equal" and "--no-verify" not in options.flag):
         raise RuntimeError(report["run"]["not_run"] or compared["detail"])
     return report
 

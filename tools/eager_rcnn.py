@@ -48,7 +48,8 @@ def load(path: Path, min_size: int, max_size: int) -> Any:
 def milliseconds(model: Any, image: Any, expected_scores: Any) -> float:
     """With PyTorch's defaults, which allow TF32 in convolutions."""
     images = [torch.tensor(image).reshape(image.shape[-3:]).cuda()]
-    scores = model.cuda()(images)[0]["scores"].cpu()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        scores = model.cuda()(images)[0]["scores"].cpu()
     np.testing.assert_allclose(scores[:10], expected_scores[:10], atol=0.02, err_msg="these are other weights")
     times = []
     for _ in range(WARM_UP_RUNS + TIMED_RUNS):

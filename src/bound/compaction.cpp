@@ -12,7 +12,6 @@ namespace {
 /// So many are still exact as floats.
 constexpr int64_t longest_counted_mask = 1 << 24;
 constexpr int64_t widest_node = 32;
-constexpr int64_t longest_quick_sort = 64;
 
 Value* fitted(Emitter& e, Value* positions, const Expr& length, const Expr& kept) {
     return kept == length ? positions : e.gather(positions, e.smaller(e.positions(kept), e.compute(length - 1)));
@@ -70,8 +69,7 @@ Compaction by_sorting(Emitter& e, Value* mask, const Expr& length, const Expr& k
 }  // namespace
 
 Compaction compact(Emitter& e, const Target& target, Value* mask, const Expr& length, const Expr& kept) {
-    const bool sorts_slowly = target.limit("fused-top-k-is-slow") != nullptr && length.bounds().hi > longest_quick_sort;
-    if (length.bounds().hi <= largest_k && !sorts_slowly) return by_sorting(e, mask, length, kept);
+    if (length.bounds().hi <= largest_k) return by_sorting(e, mask, length, kept);
     if (length.bounds().hi <= longest_counted_mask && target.limit("long-scatter-compiles-for-minutes") != nullptr)
         return by_counting(e, mask, length, kept);
     Value* ones = e.cast(mask, DataType::Int64);

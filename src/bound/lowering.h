@@ -57,6 +57,9 @@ public:
              BoundLedger& ledger)
         : model(lowered), facts(known), target(wanted), hidden(hidden_sizes), ledger_(ledger) {}
 
+    /// A length that is at least this one, and at least 1.
+    Expr never_empty(const Expr& length) const { return proven(less(0, length)) ? length : max(simplified(length), 1); }
+
     /// Leaves the model as it was if it refuses.
     Refusal run();
     bool assumes_bounds() const { return !assumed_.empty(); }

@@ -90,23 +90,15 @@ Value* comes_before(Emitter& e, Value* keys, const Expr& length) {
     return e.is_less(e.unsqueeze(place, {1}), e.where(e.is_less(row, column), e.real(0), if_equal));
 }
 
-/// The indices of a TopK, from how many entries each one comes before.
-Value* best_by_counting(Emitter& e, const NmsProblem& p, Value* keys) {
-    Value* beaten = e.reduce("ReduceSum", e.where(comes_before(e, keys, p.boxes), e.real(1), e.real(0)), 3, false);
-    Value* wanted = e.sub(e.real(static_cast<double>(p.boxes.offset() - 1)), e.cast(e.positions(p.kept), DataType::Float));
-    Value* is_there = e.is_equal(e.unsqueeze(beaten, {2}), e.unsqueeze(wanted, {1}));
-    Value* place = e.cast(e.positions(p.boxes), DataType::Float);
-    return e.cast(e.reduce("ReduceMax", e.where(is_there, place, e.real(0)), 3, false), DataType::Int64);
-}
-
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
-NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
     Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
     Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
     Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
 
-    Node& loop = make_loop(e, nullptr, e.scalar(DataType::Bool, 1));
+    Value* most_turns = e.integer((p.boxes.offset() / knob("TM_R", rounds_between_tests)) + 1);
+    Node& loop = make_loop(e, knob("TM_COUNT", 1) ? most_turns : nullptr, e.scalar(DataType::Bool, 1));
     const Carried keep = add_carried(loop, candidates, DataType::Float);
     Graph& body = loop.subgraph("body");
     Emitter round = Emitter::at_end(body);
@@ -122,21 +114,15 @@ NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, 
     set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
 
     Value* is_kept = e.is_less(e.real(0), e.squeeze(keep.result, {2}));
-    Value* survivors = e.where(is_kept, keys, e.real(gone));
-    const Expr scratch = p.batches * p.classes * p.boxes * p.boxes;
-    if (target.limit("fused-top-k-is-slow") != nullptr && knob("TM_RANK", 1)) {
-        Value* count = e.reduce("ReduceSum", keep.result, 3, false);
-        return {best_by_counting(e, p, survivors), e.is_less(e.cast(e.positions(p.kept), DataType::Float), count), scratch};
-    }
-    const auto [best, indices] = e.top_k(survivors, p.kept, 2);
-    return {indices, e.is_less(e.real(between), best), scratch};
+    const auto [best, indices] = e.top_k(e.where(is_kept, keys, e.real(gone)), p.kept, 2);
+    return {indices, e.is_less(e.real(between), best), p.batches * p.classes * p.boxes * p.boxes};
 }
 
 /// The highest key of each class, and its first place. A GPU gives one row to one multiprocessor, so a long row is cut
 /// into many.
 std::pair<Value*, Value*> best_of(Emitter& e, const NmsProblem& p, Value* keys) {
     const int64_t length = p.boxes.constant().value_or(0);
-    if (length <= knob("TM_ROW", longest_searched_row)) return e.top_k(keys, 1, 2);
+    if (length <= longest_searched_row) return e.top_k(keys, 1, 2);
     const auto width = static_cast<int64_t>(std::ceil(std::sqrt(length)));
     const int64_t rows = (length + width - 1) / width;
     Value* filled = e.extend(keys, {p.batches, p.classes, length}, 2, rows * width, e.real(gone));
@@ -198,9 +184,9 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
     const bool has_while = target.limit("loop/ignores-condition") == nullptr &&
                            (!problem.is_in_a_loop || target.limit("loop/keeps-inner-condition") == nullptr);
-    if (!knob("TM_GREEDY", 0) && has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
+    if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
         (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
-        return by_fixed_point(e, target, problem, boxes, keys);
+        return by_fixed_point(e, problem, boxes, keys);
     return greedily(e, target, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
 }
 

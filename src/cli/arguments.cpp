@@ -12,6 +12,9 @@ constexpr double longest_time_budget = 1e7;
 constexpr int64_t largest_bound = 1 << 24;
 
 /// Flags whose text is converted only after parsing.
+const std::map<std::string, NmsChoice> nms_choices{
+    {"auto", NmsChoice::Auto}, {"native", NmsChoice::Native}, {"plain", NmsChoice::Plain}, {"plugin", NmsChoice::Plugin}};
+
 struct RawFlags {
     std::string model;
     std::string onnx;
@@ -24,6 +27,7 @@ struct RawFlags {
     std::vector<std::string> bounds;
     std::string workspace;
     std::string tactic_sources;
+    std::string previews;
     double seconds = VerifyOptions().time_budget.count();
     bool skips_verification = false;
     bool skips_inference = false;
@@ -152,8 +156,8 @@ private:
                         "NAME=N: assume this bound for a size that depends on data; may be repeated")
             ->take_all()
             ->allow_extra_args(false);
-        command.add_option("--nms", raw_.nms, "Keep NonMaxSuppression where it works, or always replace it")
-            ->check(CLI::IsMember({"auto", "plain", "plugin"}));
+        command.add_option("--nms", raw_.nms, "The form of NonMaxSuppression; auto chooses by size")
+            ->check(CLI::IsMember(nms_choices));
         add_plugin_flag(command);
         command
             .add_option("--assume-plugin", request_.assumed_plugins,
@@ -208,6 +212,7 @@ private:
         add_run_flags(command, "Never round float to TF32");
         command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
+        command.add_option("--preview", raw_.previews, "As in +fasterDynamicShapes0805");
         command.add_flag("--skipInference,--buildOnly", raw_.skips_inference, "Do not run the engine")
             ->excludes("--save-outputs");
         command.add_option("--max-rebuilds", request_.most_rebuilds, "Builds that may look for the cause of a mismatch")
@@ -236,7 +241,7 @@ private:
         request_.triton = raw_.triton;
         request_.saved_outputs = raw_.saved_outputs;
         if (raw_.fp16 || raw_.bf16) request_.precision.half = raw_.fp16 ? DataType::Float16 : DataType::BFloat16;
-        if (raw_.nms != "auto") request_.nms = raw_.nms == "plain" ? NmsChoice::Plain : NmsChoice::Plugin;
+        request_.nms = nms_choices.at(raw_.nms);
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));
@@ -245,6 +250,7 @@ private:
         settings.timing_cache = raw_.timing_cache;
         if (!raw_.workspace.empty()) raw_.pools.insert(raw_.pools.begin(), "workspace:" + raw_.workspace);
         if (!raw_.pools.empty()) settings.memory_pools = parse_memory_pools(join(raw_.pools, ","));
+        if (!raw_.previews.empty()) settings.previews = parse_previews(raw_.previews);
         if (!raw_.tactic_sources.empty()) settings.tactic_sources = parse_tactic_sources(raw_.tactic_sources);
     }
 

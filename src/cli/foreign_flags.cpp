@@ -10,7 +10,7 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
     const std::string flag = argument.substr(0, argument.find('='));
     if (command != "build" &&
         is_one_of(flag, {"--saveEngine", "--memPoolSize", "--workspace", "--stronglyTyped", "--noTF32", "--device",
-                         "--plugins", "--staticPlugins", "--timingCacheFile", "--tacticSources", "--skipInference",
+                         "--plugins", "--staticPlugins", "--timingCacheFile", "--tacticSources", "--preview", "--skipInference",
                          "--buildOnly", "--verbose", "--max-rebuilds", "--save-outputs", "--fp16", "--bf16", "--int8", "--triton"})) {
         return bad_input("{} is a flag of 'trtmend build', not of '{}'. Drop it, or run 'trtmend build'.", flag,
                          command);
@@ -34,7 +34,6 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
                          "--stripWeights",
                          "--profilingVerbosity",
                          "--maxAuxStreams",
-                         "--preview",
                          "--directIO",
                          "--dynamicPlugins",
                          "--explicitBatch",

@@ -60,6 +60,7 @@ public:
             {"device", settings.device ? Json(*settings.device) : Json()},
             {"plugins", settings.plugins},
             {"tactic_sources", settings.tactic_sources},
+            {"previews", settings.previews},
             {"old_timing_cache", cache.string()},
             {"new_timing_cache", cache_stage ? (*cache_stage / cache.filename()).string() : ""},
         };
@@ -76,7 +77,7 @@ public:
 
         const std::string stage = answer["stage"];
         const std::string message = one_line(answer["message"]);
-        if (stage == "done" && cache_stage) cache_stage->publish(cache.filename());
+        if (cache_stage && is_one_of(stage, {"done", "build"})) cache_stage->publish(cache.filename());
         if (stage == "done") return "";
         if (stage == "usage") throw bad_input("{}", message);
         if (stage == "machine")

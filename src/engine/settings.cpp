@@ -43,6 +43,16 @@ void add_memory_flag(std::map<std::string, uint64_t> pools, Release release, std
     if (!entries.empty()) flags.push_back("--memPoolSize=" + join(entries, ","));
 }
 
+std::vector<std::string> parse_switches(std::string_view text, std::string_view kind, std::string_view example) {
+    std::vector<std::string> switches;
+    for (const std::string& entry : split(text, ',')) {
+        switches.emplace_back(trim(entry));
+        if (switches.back().size() < 2 || switches.back().find_first_of("+-") != 0)
+            throw bad_input("cannot read the {} '{}'. Start each with + or -, as in {}.", kind, entry, example);
+    }
+    return switches;
+}
+
 }  // namespace
 
 std::map<std::string, uint64_t> parse_memory_pools(std::string_view text) {
@@ -61,16 +71,11 @@ std::map<std::string, uint64_t> parse_memory_pools(std::string_view text) {
 }
 
 std::vector<std::string> parse_tactic_sources(std::string_view text) {
-    std::vector<std::string> sources;
-    for (const std::string& entry : split(text, ',')) {
-        sources.emplace_back(trim(entry));
-        if (sources.back().size() < 2 || sources.back().find_first_of("+-") != 0) {
-            throw bad_input(
-                "cannot read the tactic source '{}'. Start each with + or -, as in --tacticSources=-CUDNN,+CUBLAS.",
-                entry);
-        }
-    }
-    return sources;
+    return parse_switches(text, "tactic source", "--tacticSources=-CUDNN,+CUBLAS");
+}
+
+std::vector<std::string> parse_previews(std::string_view text) {
+    return parse_switches(text, "preview feature", "--preview=+fasterDynamicShapes0805");
 }
 
 void check_settings(const BuilderSettings& settings, Release release) {
@@ -82,6 +87,7 @@ void check_settings(const BuilderSettings& settings, Release release) {
     need(settings.strongly_typed, "--stronglyTyped", 9, 0);
     need(!settings.timing_cache.empty(), "--timingCacheFile", 8, 0);
     need(!settings.tactic_sources.empty(), "--tacticSources", 7, 2);
+    need(!settings.previews.empty(), "--preview", 8, 5);
     need(settings.memory_pools.size() > settings.memory_pools.count("workspace"), "a memory pool other than workspace",
          8, 4);
 }
@@ -101,6 +107,7 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
         flags.push_back((release.at_least(8, 6) ? "--staticPlugins=" : "--plugins=") + library);
     if (!settings.timing_cache.empty()) flags.push_back("--timingCacheFile=" + settings.timing_cache.string());
     if (!settings.tactic_sources.empty()) flags.push_back("--tacticSources=" + join(settings.tactic_sources, ","));
+    if (!settings.previews.empty()) flags.push_back("--preview=" + join(settings.previews, ","));
     return flags;
 }
 

@@ -22,12 +22,15 @@ struct BuilderSettings {
     fs::path timing_cache;
     /// "+CUBLAS", "-CUDNN".
     std::vector<std::string> tactic_sources;
+    /// "+fasterDynamicShapes0805".
+    std::vector<std::string> previews;
 };
 
 /// "workspace:10000,tacticSharedMem:48K". A bare number is in MiB.
 std::map<std::string, uint64_t> parse_memory_pools(std::string_view text);
 /// "-CUDNN,+CUBLAS".
 std::vector<std::string> parse_tactic_sources(std::string_view text);
+std::vector<std::string> parse_previews(std::string_view text);
 
 /// Throws if the release lacks one of the settings.
 void check_settings(const BuilderSettings& settings, Release release);

@@ -16,7 +16,7 @@ void add_agreement(Page& page, const Report& report, const VerificationReport& c
         if (result.detections > 0)
             page.line("{} of {} found a partner; the errors are those of the pairs.", result.detections - result.unpaired_detections, counted(result.detections, "detection"));
         if (result.noisy > 0)
-            page.line("{} could not be compared, since the outputs depend on random numbers.", counted(result.noisy, "input"));
+            page.line("{} could not be compared, since the outputs depend on random numbers or on ties.", counted(result.noisy, "input"));
         if (!result.stood_in_for.empty())
             page.line(
                 "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
@@ -47,7 +47,7 @@ std::string within(const Verification& result) {
 void add_narrowed(Page& page, const Narrowed& narrowed) {
     constexpr std::array labels{"range", "integers", "error", "untried"};
     constexpr std::array reasons{"their values do not fit", "they count or index", "the outputs would move too far",
-                                 "the trials ran out"};
+                                 "some of them move the outputs too far, and the trials ran out"};
     page.line("In {}: {} of {} convolutions and matrix products.{}", name_of(narrowed.type), narrowed.products,
               narrowed.products + narrowed.kept.size(), narrowed.kept.empty() ? "" : " The rest stay as they were:");
     for (size_t reason = 0; reason < labels.size(); ++reason) {

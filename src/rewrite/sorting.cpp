@@ -36,22 +36,7 @@ Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type) {
 
     Value* most = e.smaller(place, length);
     Value* fewest = e.expand_to(e.larger(e.sub(place, length), e.integer(0)), {pairs, kept});
-    Value* taken = fewest;
-    if (getenv("TM_WARY")) {
-        Value* most3 = e.unsqueeze(most, {1});
-        Value* first3 = e.unsqueeze(before_first, {2});
-        Value* end3 = e.unsqueeze(second_end, {2});
-        int64_t width = 2;
-        while (width * width * width <= runs.length) ++width;
-        for (int64_t step = width * width; step >= 1; step /= width) {
-            Ints offsets;
-            for (int64_t i = 1; i < width; ++i) offsets.push_back(i * step);
-            Value* so_far = e.unsqueeze(taken, {2});
-            Value* tried = e.smaller(e.add(so_far, e.ints(offsets)), most3);
-            Value* ok = e.where(e.is_less(e.gather(keys, e.add(first3, tried)), e.gather(keys, e.sub(end3, tried))), so_far, tried);
-            taken = e.cast(e.reduce("ReduceMax", e.cast(ok, DataType::Float), 2, false), DataType::Int64);
-        }
-    } else taken = for_powers_of_two(
+    Value* taken = for_powers_of_two(
         e, runs.length, false, fewest, DataType::Int64, [&](Emitter& turn, Value* so_far, Value* step) {
             Value* tried = turn.smaller(turn.add(so_far, step), most);
             Value* last_taken = turn.gather(keys, turn.add(before_first, tried));
@@ -97,7 +82,9 @@ Refusal use_small_constant_k(Node& top_k, const Analysis& facts) {
     const bool wants_largest = top_k.integer("largest", 1) != 0;
     Values results;
     if (most <= largest_k) {
-        Value* filled = e.extend(top_k.input(0), *data.shape, axis, most, e.extreme(data.type, !wants_largest));
+        // A constant number of entries, or TensorRT 8 cannot tell that the axis is long enough.
+        const int64_t missing = std::max<int64_t>(most - std::max<int64_t>(length.bounds().lo, 0), 0);
+        Value* filled = e.append(top_k.input(0), *data.shape, axis, missing, e.extreme(data.type, !wants_largest));
         const auto [values, indices] = e.top_k(filled, most, axis, wants_largest);
         results = {values, indices};
     } else {

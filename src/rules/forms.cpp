@@ -71,7 +71,7 @@ private:
         // The target moves one of dynamic height or width out of the If.
         const Shape shape = in(0).shape.value_or(Shape{});
         const bool is_static = shape.size() > 2 && constants_of(Shape(shape.begin() + 2, shape.end()));
-        add(owner != nullptr && (is_static || getenv("TM_CONV")), "in-branch", "a convolution of static height and width inside an If");
+        add(owner != nullptr && is_static, "in-branch", "a convolution of static height and width inside an If");
     }
 
     void inspect_einsum() {
@@ -82,7 +82,6 @@ private:
             });
         };
         add(equation != lowercase(equation), "capitals", "capital letters in its equation");
-        add(!contains(equation, "->"), "implicit", "an equation without an arrow");
         add(contains(equation, "..."), "ellipsis", "an ellipsis");
         add(node_.inputs().size() > 2, "many-inputs", "more than two inputs");
         add(std::ranges::any_of(split(equation.substr(0, equation.find("->")), ','), repeats_a_label), "diagonal",

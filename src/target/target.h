@@ -20,7 +20,7 @@ struct Limit {
 };
 
 /// `--nms`. By default NonMaxSuppression stays wherever the target computes it rightly.
-enum class NmsChoice { Auto, Plain, Plugin };
+enum class NmsChoice { Auto, Plain, Plugin, Native };
 
 /// The releases that a model must suit. It has every limit that any of them has.
 class Target {

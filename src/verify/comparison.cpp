@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
+#include <ranges>
 
 #include "verify/detections.h"
 #include "verify/instrument.h"
@@ -12,6 +14,21 @@ namespace trtmend {
 namespace {
 
 constexpr size_t detections_for_each_unpaired = 10;
+/// About what the sums of a few layers lose in FP32.
+constexpr double jitter = 4e-6;
+constexpr unsigned jitters = 3;
+
+Sample jittered(Sample sample, unsigned seed) {
+    std::mt19937 random(seed);
+    std::uniform_real_distribution<double> factor(1 - jitter, 1 + jitter);
+    for (auto& [name, tensor] : sample.inputs) {
+        if (!is_float(tensor.type)) continue;
+        std::vector<double> values(tensor.size());
+        for (size_t i = 0; i < values.size(); ++i) values[i] = tensor.real_at(i) * factor(random);
+        tensor = Tensor::of_reals(tensor.type, tensor.dims, values);
+    }
+    return sample;
+}
 
 /// Agreeing on nothing but NaN and infinity is no evidence.
 bool is_meaningless(const Tensors& outputs) {
@@ -90,8 +107,19 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, boo
     const Differences differences = least_differences(sample, original, actual);
     if (is_generated && differences.first_mismatch().empty() && is_meaningless(original.plain.outputs))
         return "its outputs hold no finite number";
+    if (is_generated && candidate_.engine_profile != nullptr && actual.ok() && !differences.first_mismatch().empty() &&
+        is_unstable(sample, original))
+        return std::string(noise_reason);
     record(sample, original.plain, differences);
     return "";
+}
+
+/// Whether the original itself changes that much when its input is rounded differently. A GPU rounds differently.
+bool Comparison::is_unstable(const Sample& sample, const Reference::Results& original) const {
+    return std::ranges::any_of(std::views::iota(0U, jitters), [&](unsigned seed) {
+        const RunResult moved = reference_.results_on(jittered(sample, seed), generous_limit(original.plain.time), false).plain;
+        return moved.ok() && !differences_of(original.plain, original.optimized, moved).first_mismatch().empty();
+    });
 }
 
 /// The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they must agree.

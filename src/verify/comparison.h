@@ -42,7 +42,7 @@ struct Verification {
     /// With a share, detections are compared as sets: how many there were, and how many found no partner.
     size_t detections = 0;
     size_t unpaired_detections = 0;
-    /// Inputs on which an engine could not be compared, since the outputs depend on random numbers.
+    /// Inputs on which an engine could not be compared, since the outputs depend on random numbers or on ties.
     size_t noisy = 0;
     /// For each input of an int8 model whose values lay far outside those of its calibration, a sentence.
     std::vector<std::string> beyond_calibration;
@@ -65,7 +65,7 @@ struct Candidate {
 class Comparison {
 public:
     static constexpr std::string_view overflow_reason = "a size exceeds its assumed bound";
-    static constexpr std::string_view noise_reason = "the outputs depend on random numbers";
+    static constexpr std::string_view noise_reason = "the outputs depend on random numbers, or on how ties round";
 
     Comparison(Reference& reference, const Candidate& candidate);
 
@@ -93,6 +93,7 @@ private:
                                bool forgives_jumps = false) const;
     Differences least_differences(const Sample& sample, const Reference::Results& original,
                                   const RunResult& actual) const;
+    bool is_unstable(const Sample& sample, const Reference::Results& original) const;
     void record(const Sample& sample, const RunResult& original, const Differences& differences);
 
     Reference& reference_;

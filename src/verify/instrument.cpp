@@ -28,14 +28,25 @@ Tensor noise_table(const Node& node) {
     return Tensor::of_reals(DataType::Float, {table_size}, values);
 }
 
-void replace_with_table(Node& node, DataType type) {
+/// Each entry's place in the table follows from its coordinates alone, so padding an axis changes no noise.
+Value* noise_by_coordinates(Emitter& e, Value* table, Value* like, size_t rank) {
+    Value* place = e.integer(0);
+    for (int64_t axis = 0, stride = 1; axis < static_cast<int64_t>(rank); ++axis, stride = stride * 251 % table_size) {
+        const size_t own = rank - 1 - axis;
+        place = e.add(place, e.along(e.mul(e.iota(e.length(like, own)), e.integer(stride)), own, rank));
+    }
+    return e.gather(table, e.remainder(place, e.integer(table_size)));
+}
+
+void replace_with_table(Node& node, DataType type, std::optional<size_t> rank) {
     Emitter e(node);
     Value* like = node.input(0);
     const Ints dims = node.integers("shape");
     Value* shape = like != nullptr ? e.op("Shape", {like}) : e.ints(dims);
     Value* count = like != nullptr ? e.reshape(e.op("Size", {like}), {1}) : e.ints({element_count(dims).value_or(0)});
-    Value* flat = e.op("Gather", {e.constant(noise_table(node)), e.remainder(e.iota(count), e.ints({table_size}))});
-    Value* noise = e.op("Reshape", {flat, shape});
+    Value* table = e.constant(noise_table(node));
+    Value* flat = e.op("Gather", {table, e.remainder(e.iota(count), e.ints({table_size}))});
+    Value* noise = like != nullptr && rank ? noise_by_coordinates(e, table, like, *rank) : e.op("Reshape", {flat, shape});
     if (node.is("Bernoulli")) noise = e.op("Less", {noise, e.cast(like, DataType::Float)});
     replace_node(node, {e.cast(noise, type)});
 }
@@ -123,7 +134,7 @@ bool fix_noise(Model& model) {
             node->set("seed", 1.0F);
         } else {
             const DataType type = facts[node->output()].type;
-            replace_with_table(*node, type != DataType::Undefined ? type : DataType::Float);
+            replace_with_table(*node, type != DataType::Undefined ? type : DataType::Float, facts[node->input(0)].rank());
         }
     }
     finish_editing(model);

@@ -71,7 +71,7 @@ Candidate ModelCandidate::candidate_for(const Model& model, Tolerance tolerance)
     return {.runner = precision.has_int8 ? plain_ : optimized_,
             .tolerance = tolerance,
             .padding = read_padding(model),
-            .unfused = precision.has_int8 ? nullptr : &plain_,
+            .unfused = precision.is_reduced() ? nullptr : &plain_,
             .calibration = read_calibration(model)};
 }
 

@@ -36,7 +36,7 @@ Value* safe_indices(Step& s, const Shape& sizes, Value* spare) {
 Picks readable(const Step& s, size_t first, size_t end) {
     Picks picks = s.whole(s.shape(s.in(0)));
     for (size_t axis = first; axis < end && s.is_padded(s.in(1)); ++axis)
-        picks[axis].length = max(picks[axis].length, 1);
+        picks[axis].length = s.lowering.never_empty(picks[axis].length);
     return picks;
 }
 

@@ -19,7 +19,7 @@ struct Solid {
         Picks picks;
         for (size_t axis = 0; axis < lengths.size(); ++axis) {
             const Expr& size = s.shape(old)[axis];
-            lengths[axis] = max(lengths[axis], 1);
+            lengths[axis] = s.lowering.never_empty(lengths[axis]);
             picks.push_back({lengths[axis]});
             if (lengths[axis] == size) continue;
             valid =

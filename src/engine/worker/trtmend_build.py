@@ -94,6 +94,12 @@ def configure(trt: Any, config: Any, request: Json) -> None:
             raise Stop("usage", f"this TensorRT has no tactic source {source[1:]}. Drop it from --tacticSources.")
         others = config.get_tactic_sources() & ~(1 << int(kind))
         config.set_tactic_sources(others | 1 << int(kind) if source[0] == "+" else others)
+    features = getattr(getattr(trt, "PreviewFeature", None), "__members__", {})
+    by_name = {name.replace("_", ""): feature for name, feature in features.items()}
+    for entry in request["previews"]:
+        if entry[1:].upper() not in by_name:
+            raise Stop("usage", f"this TensorRT has no preview feature {entry[1:]}. Drop it from --preview.")
+        config.set_preview_feature(by_name[entry[1:].upper()], entry[0] == "+")
 
 
 def allow_half(trt: Any, network: Any, config: Any) -> None:
@@ -169,8 +175,8 @@ def build(trt: Any, request: Json) -> None:
     if monitor is not None:
         config.progress_monitor = monitor
     plan = serialize(builder, network, config)
+    if cache is not None:  # After a refusal too, for the next attempt.
+        save(request["new_timing_cache"], config.get_timing_cache().serialize())
     if plan is None:
         raise Stop("build")
     save(request["engine"], plan)
-    if cache is not None:
-        save(request["new_timing_cache"], config.get_timing_cache().serialize())

@@ -62,7 +62,7 @@ Outcome state_kernel(Workshop& shop, const Fault& fault) {
 }
 
 Outcome leave_the_branch(Workshop& shop, const Fault& fault) {
-    if (!fault.node->is("Conv") || getenv("TM_STAY")) return declined();
+    if (!fault.node->is("Conv")) return declined();
     return select_with_where(shop, {fault.node->graph->owner});
 }
 
@@ -89,7 +89,7 @@ Rule unsupported_option_rule() {
         .repair =
             "A node whose result is constant is replaced by that result, and unused outputs are dropped. Other nodes "
             "are written with plainer operators, except for a BatchNormalization that trains and an LSTM with coupled "
-            "gates.",
+            "gates. For a Conv that must leave an If, both branches are evaluated if neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
         .strategies = {fold_node, omit_linear_mode, state_kernel, leave_the_branch, drop_unused_outputs, use_plainer_operators},
