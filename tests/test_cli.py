@@ -38,7 +38,7 @@ def test_tensorrt_really_refuses_the_example(trtmend):
     (trtmend.folder / "request.json").write_text(
         json.dumps({"prefers_rtx": True, "model": str(model), "plugins": [], "strongly_typed": False})
     )
-    command = [trtmend.rtx, ROOT / "src/engine/worker.py", "request.json", "answer.json"]
+    command = [trtmend.rtx, ROOT / "src/engine/worker/trtmend_worker.py", "request.json", "answer.json"]
     subprocess.run(command, cwd=trtmend.folder, capture_output=True, check=True)
     answer = json.loads((trtmend.folder / "answer.json").read_text())
     assert answer["stage"] == "parse"

@@ -16,7 +16,6 @@ constexpr int64_t few_kept = 32;
 /// Each test of a Loop's condition stops the GPU to ask the host.
 constexpr int rounds_between_tests = 4;
 constexpr int64_t longest_searched_row = 8192;
-int64_t knob(const char* name, int64_t fallback) { return getenv(name) ? atoi(getenv(name)) : fallback; }
 /// The key of a box that is no candidate, or no longer one; the lowest key of any other; and a value between them.
 /// They are finite, since TopK must still return an index.
 constexpr double gone = -3e38;
@@ -97,14 +96,14 @@ NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Va
     Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
     Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
 
-    Value* most_turns = e.integer((p.boxes.offset() / knob("TM_R", rounds_between_tests)) + 1);
-    Node& loop = make_loop(e, knob("TM_COUNT", 1) ? most_turns : nullptr, e.scalar(DataType::Bool, 1));
+    Value* most_turns = e.integer((p.boxes.offset() / rounds_between_tests) + 1);
+    Node& loop = make_loop(e, most_turns, e.scalar(DataType::Bool, 1));
     const Carried keep = add_carried(loop, candidates, DataType::Float);
     Graph& body = loop.subgraph("body");
     Emitter round = Emitter::at_end(body);
     Value* last = nullptr;
     Value* next = keep.inside;
-    for (int i = 0; i < knob("TM_R", rounds_between_tests); ++i) {
+    for (int i = 0; i < rounds_between_tests; ++i) {
         last = next;
         Value* hits = round.op("MatMul", {last, beats});
         next = round.op("Relu", {round.sub(candidates, hits)});

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "analysis/inference.h"
+#include "rewrite/demand.h"
 #include "rewrite/emitter.h"
 #include "rewrite/subgraphs.h"
 
@@ -64,6 +66,21 @@ Runs merge_sort(Emitter& e, Value* x, const Shape& shape, int64_t k, DataType ty
 }
 
 }  // namespace
+
+bool sort_only_what_is_read(Node& top_k, const Analysis& facts) {
+    const auto shape = facts[top_k.output(0)].static_shape();
+    if (!shape || top_k.graph->model->opset() < 11) return false;
+    const size_t axis = axis_of(top_k, -1, shape->size());
+    int64_t read = 1;
+    for (const Value* output : top_k.outputs())
+        read = std::max(read, output != nullptr ? entries_in_demand(*output, axis, facts) : 0);
+    if (read > std::min(largest_k, shape->at(axis))) return false;
+    Emitter e(top_k);
+    const auto [values, indices] = e.top_k(top_k.input(0), read, axis, top_k.integer("largest", 1) != 0);
+    Value* rows = e.smaller(e.positions(shape->at(axis)), e.integer(read - 1));
+    replace_node(top_k, {e.gather(values, rows, axis), e.gather(indices, rows, axis)});
+    return true;
+}
 
 Refusal use_small_constant_k(Node& top_k, const Analysis& facts) {
     const Facts& data = facts[top_k.input(0)];

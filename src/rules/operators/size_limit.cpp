@@ -57,6 +57,11 @@ Outcome sample_by_gathers(Workshop& shop, const Fault& fault) {
     return fault.node != nullptr && fault.node->is("GridSample") ? use_plainer_operators(shop, fault) : declined();
 }
 
+Outcome sort_less(Workshop& shop, const Fault& fault) {
+    if (!fault.node->is("TopK") || !sort_only_what_is_read(*fault.node, shop.facts)) return declined();
+    return {true, "sorts only the entries that are read", true};
+}
+
 }  // namespace
 
 Rule size_limit_rule() {
@@ -68,11 +73,11 @@ Rule size_limit_rule() {
             "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes "
             "rank 4 only.",
         .repair =
-            "A large TopK sorts its axis in parts, which are then merged. Transposes and element-wise work between two "
+            "A large TopK sorts only the entries that are read or, failing that, its axis in parts, which are then merged. Transposes and element-wise work between two "
             "Reshapes are done with merged axes. A volume is sampled by Gather.",
         .advice = "Merge axes, or lower K (a smaller --maxShapes may do it), and export again.",
         .detect = detect,
-        .strategies = {shrink_top_k, merge_axes, sample_by_gathers},
+        .strategies = {sort_less, shrink_top_k, merge_axes, sample_by_gathers},
         .yields_to_bounds = true,
     };
 }
