@@ -90,6 +90,13 @@ def test_trtexec_gets_the_flags_of_its_version(trtmend):
         assert (trtmend.folder / "model.engine").read_text() == "plan\n"
 
 
+def test_a_preview_feature_reaches_trtexec_and_an_unknown_one_is_named(trtmend):
+    build = ["build", trtmend.model(MODEL), "--preview=+fasterDynamicShapes0805"]
+    log = trtmend.json(*build, "--trtexec", trtexec(trtmend, "[TensorRT v8503]"))["engine"]["log"]
+    assert build[-1] in (trtmend.folder / log).read_text()
+    assert "has no preview feature fasterDynamicShapes0805" in trtmend(*build, "--python", trtmend.rtx, code=2).stderr
+
+
 def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing_behind(trtmend):
     python = python_with_tensorrt(trtmend, "time.sleep(60)")
     screen, terminal = pty.openpty()

@@ -78,3 +78,12 @@ def test_without_a_gpu_the_report_says_that_nothing_ran(trtmend, monkeypatch):
     model, python = trtmend.model(CHAIN), ["--python", trtmend.rtx]
     assert "built but NOT RUN" in trtmend("build", model, *SHAPES, *python).stdout
     assert "cannot run model.engine" in trtmend("verify", model, "model.engine", *python, code=3).stderr
+
+
+def test_a_generated_input_that_ties_is_not_held_against_the_engine(trtmend):
+    """Rounding decides the comparison, so the original differs from itself when its input moves a little."""
+    model = trtmend.model("""g (float[64] x) => (bool[64] y) <float large = {100}> {
+        raised = Add(x, large)  back = Sub(raised, large)  y = Less(x, back) }""")
+    run = trtmend.json("build", model, "--noTF32", "--python", trtmend.stand_in("always"))["run"]["verification"]
+    assert (run["verdict"], run["generated_inputs"]) == ("could_not_verify", 0)
+    assert run["noisy_inputs"] > 0

@@ -1,5 +1,7 @@
 """--fp16, --bf16 and --int8. The real TensorRT-RTX builds each result."""
 
+from pathlib import Path
+
 import cases
 import numpy as np
 import onnx
@@ -62,7 +64,8 @@ def test_a_planted_overflow_stays_fp32_and_comes_out_finite(trtmend):
 
 def test_a_product_that_loses_too_much_stays_fp32(trtmend):
     model = trtmend.model(
-        """g (float[4,32] x, float[32,32] w) => (float[4,32] y, float[4,32] z) <float big = {200}, int64[1] axes = {0}> {
+        """g (float[4,32] x, float[32,32] w) => (float[4,32] y, float[4,32] z)
+        <float big = {200}, int64[1] axes = {0}> {
         shifted = Add(x, big)  [cancels] a = MatMul(shifted, w)
         sums = ReduceSum(w, axes)  b = Mul(sums, big)  y = Sub(a, b)  z = MatMul(x, w) }"""
     )
@@ -110,3 +113,11 @@ def test_a_narrowed_model_remembers_its_tolerance(trtmend):
     assert trtmend.json("verify", model, "model.fixed.onnx")["verification"]["tolerance_share"] == 0.02
     assert "narrowed to fp16 already" in trtmend("fix", "model.fixed.onnx", "--bf16", code=2).stderr
     assert "lacks BF16" in trtmend("fix", model, "--bf16", "--target=8.5", code=2).stderr
+
+
+def test_a_stored_int8_model_of_format_1_keeps_its_tolerance_and_calibration(trtmend):
+    stored = Path(__file__).parent / "formats/format_1_int8.onnx"
+    np.savez(trtmend.folder / "bright.npz", x=np.full((2, 20), 9, np.float32))
+    verification = trtmend.json("verify", stored, stored, "--inputs=bright.npz")["verification"]
+    assert verification["tolerance_share"] == 0.1
+    assert verification["beyond_calibration"] == ["'x' ran from 9 to 9, but was calibrated from -1 to 1"]

@@ -40,7 +40,7 @@ class Contest:
 
 
 def usual_sample(case: Any) -> dict[str, Any]:
-    """The first sample, tiled to the profile's optimum. Of an image only the middle is, which makes it a crowded one."""
+    """The first sample, tiled to the profile's optimum. Of an image only the middle is, which crowds it."""
 
     def fitted(array: Any, shape: list[int]) -> Any:
         if array.ndim >= 3:
@@ -125,7 +125,7 @@ def time_eagerly(contest: Contest, options: argparse.Namespace) -> None:
 
     scores = cases.run_model(contest.case.path, contest.sample)["scores"]
     model = eager_rcnn.load(contest.case.path, *options.rcnn_sizes)
-    milliseconds = eager_rcnn.milliseconds(model, *contest.sample.values(), scores)
+    milliseconds = eager_rcnn.milliseconds(model, next(iter(contest.sample.values())), scores)
     contest.baseline[f"eager, {len(scores)} detections"] = milliseconds
 
 

@@ -1,4 +1,4 @@
-"""torchvision's Faster R-CNN or Mask R-CNN on ResNet-50, with the weights of its own export, for benchmark_engines.py."""
+"""torchvision's Faster R-CNN or Mask R-CNN on ResNet-50, with the weights of its own ONNX export."""
 
 import statistics
 import time

@@ -69,10 +69,11 @@ void spell_out(Node& node, const Analysis& facts) {
                   .iou_threshold = e.real(node.real(is_efficient ? "iou_threshold" : "iouThreshold", 0))});
     Value* is_kept = e.cast(result.is_kept, DataType::Float);
     Value* best = e.op("GatherElements", {scores, result.indices}, {{"axis", int64_t{2}}});
-    replace_node(node, {e.cast(e.reduce("ReduceSum", is_kept, 2, false), DataType::Int32),
-                        e.where(e.transpose(result.is_kept, {0, 2, 1}), rows_of(boxes, result.indices, kept), e.real(0)),
-                        e.squeeze(e.where(result.is_kept, best, e.real(0)), {1}),
-                        e.expand_to(e.scalar(is_efficient ? DataType::Int32 : DataType::Float, 0), {shape[0], kept})});
+    replace_node(node,
+                 {e.cast(e.reduce("ReduceSum", is_kept, 2, false), DataType::Int32),
+                  e.where(e.transpose(result.is_kept, {0, 2, 1}), rows_of(boxes, result.indices, kept), e.real(0)),
+                  e.squeeze(e.where(result.is_kept, best, e.real(0)), {1}),
+                  e.expand_to(e.scalar(is_efficient ? DataType::Int32 : DataType::Float, 0), {shape[0], kept})});
 }
 
 }  // namespace
@@ -86,9 +87,11 @@ std::optional<NmsPlugin> nms_plugin_of(const Target& target) {
 
 std::optional<NmsPlugin> fitting_plugin(const Target& target, const NmsProblem& p) {
     const auto plugin = target.nms() == NmsChoice::Plugin ? nms_plugin_of(target) : std::nullopt;
-    if (!plugin || p.plugin_threshold.value_or(0) <= 0 || !p.boxes.is_constant() || !p.kept.is_constant()) return std::nullopt;
+    if (!plugin || p.plugin_threshold.value_or(0) <= 0 || !p.boxes.is_constant() || !p.kept.is_constant())
+        return std::nullopt;
     const Expr problems = p.batches * p.classes;
-    const bool fits = p.kept.offset() <= plugin->most_candidates && (plugin->op == efficient.op || problems.is_constant()) &&
+    const bool fits = p.kept.offset() <= plugin->most_candidates &&
+                      (plugin->op == efficient.op || problems.is_constant()) &&
                       (problems.bounds() * (p.kept * p.boxes).bounds()).hi <= largest_match_table;
     return fits ? plugin : std::nullopt;
 }
@@ -99,9 +102,8 @@ NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProbl
     Value* boxes = e.reshape_to(e.expand_to(e.unsqueeze(corners, {1}), {p.batches, p.classes, p.boxes, 4}),
                                 {problems, p.boxes, 4});
     Value* scores = e.reshape_to(positive_scores(e, p), {problems, p.boxes, 1});
-    Node& node =
-        e.node(std::string(plugin.op), {plugin.op == efficient.op ? boxes : e.unsqueeze(boxes, {2}), scores},
-               attributes_for(plugin, p.boxes.offset(), p.kept.offset(), p.plugin_threshold.value()), 4);
+    Node& node = e.node(std::string(plugin.op), {plugin.op == efficient.op ? boxes : e.unsqueeze(boxes, {2}), scores},
+                        attributes_for(plugin, p.boxes.offset(), p.kept.offset(), p.plugin_threshold.value()), 4);
     node.domain = nms_plugin_domain;
     node.graph->model->opsets[node.domain] = 1;
 
@@ -118,7 +120,8 @@ NmsResult suppress_by_plugin(Emitter& e, const NmsPlugin& plugin, const NmsProbl
     // Padding may hold NaN, for which this is false.
     Value* is_same = e.is_less(distance, e.real(std::numeric_limits<float>::min()));
     Value* none = e.real(static_cast<double>(p.boxes.offset()));
-    Value* first = e.reduce("ReduceMin", e.where(is_same, e.cast(e.positions(p.boxes), DataType::Float), none), 2, false);
+    Value* first =
+        e.reduce("ReduceMin", e.where(is_same, e.cast(e.positions(p.boxes), DataType::Float), none), 2, false);
     const Shape grid{p.batches, p.classes, p.kept};
     Value* found = e.reshape_to(first, grid);
     Value* is_counted = e.is_less(e.cast(e.positions(p.kept), DataType::Float), result(0, {p.batches, p.classes, 1}));

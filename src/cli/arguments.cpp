@@ -12,8 +12,10 @@ constexpr double longest_time_budget = 1e7;
 constexpr int64_t largest_bound = 1 << 24;
 
 /// Flags whose text is converted only after parsing.
-const std::map<std::string, NmsChoice> nms_choices{
-    {"auto", NmsChoice::Auto}, {"native", NmsChoice::Native}, {"plain", NmsChoice::Plain}, {"plugin", NmsChoice::Plugin}};
+const std::map<std::string, NmsChoice> nms_choices{{"auto", NmsChoice::Auto},
+                                                   {"native", NmsChoice::Native},
+                                                   {"plain", NmsChoice::Plain},
+                                                   {"plugin", NmsChoice::Plugin}};
 
 struct RawFlags {
     std::string model;
@@ -64,7 +66,8 @@ public:
         app_.set_version_flag("--version", std::string("trtmend ") + trtmend_version);
         app_.require_subcommand(1);
 
-        CLI::App& build = add_model_command("build", "Repair, verify, build an engine with the installed TensorRT, and run it");
+        CLI::App& build =
+            add_model_command("build", "Repair, verify, build an engine with the installed TensorRT, and run it");
         add_repair_flags(build);
         add_builder_flags(build);
         add_target_flags(add_model_command("check", "List every fault, with its cause and its repair"));
@@ -215,7 +218,8 @@ private:
         command.add_option("--preview", raw_.previews, "As in +fasterDynamicShapes0805");
         command.add_flag("--skipInference,--buildOnly", raw_.skips_inference, "Do not run the engine")
             ->excludes("--save-outputs");
-        command.add_option("--max-rebuilds", request_.most_rebuilds, "Builds that may look for the cause of a mismatch")
+        command
+            .add_option("--max-rebuilds", request_.most_rebuilds, "Builds that may look for the cause of a mismatch")
             ->check(CLI::NonNegativeNumber)
             ->capture_default_str();
         command.add_flag("--verbose", invocation_.is_verbose, "Show TensorRT's log as well as saving it");

@@ -9,9 +9,12 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
         return bad_input("'{}' is one argument too many. Quote a value that holds spaces.", argument);
     const std::string flag = argument.substr(0, argument.find('='));
     if (command != "build" &&
-        is_one_of(flag, {"--saveEngine", "--memPoolSize", "--workspace", "--stronglyTyped", "--noTF32", "--device",
-                         "--plugins", "--staticPlugins", "--timingCacheFile", "--tacticSources", "--preview", "--skipInference",
-                         "--buildOnly", "--verbose", "--max-rebuilds", "--save-outputs", "--fp16", "--bf16", "--int8", "--triton"})) {
+        is_one_of(
+            flag,
+            {"--saveEngine", "--memPoolSize",   "--workspace",       "--stronglyTyped", "--noTF32",  "--device",
+             "--plugins",    "--staticPlugins", "--timingCacheFile", "--tacticSources", "--preview", "--skipInference",
+             "--buildOnly",  "--verbose",       "--max-rebuilds",    "--save-outputs",  "--fp16",    "--bf16",
+             "--int8",       "--triton"})) {
         return bad_input("{} is a flag of 'trtmend build', not of '{}'. Drop it, or run 'trtmend build'.", flag,
                          command);
     }

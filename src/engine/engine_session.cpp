@@ -85,7 +85,8 @@ EngineSession::Reply EngineSession::ask(const std::string& head, const std::stri
     const std::string text = reply.head.value("message", "");
     if (stage == "machine") throw CannotRun(text);
     if (stage == "usage") throw bad_input("{}", text);
-    if (stage != "done") reply.failure = explained(text.empty() && complaint.empty() ? "TensorRT gave no reason" : text);
+    if (stage != "done")
+        reply.failure = explained(text.empty() && complaint.empty() ? "TensorRT gave no reason" : text);
     return reply;
 }
 

@@ -57,8 +57,9 @@ int64_t largest_batch(const std::vector<Port>& ports) {
 
 std::string entry_for(const Port& port, bool is_batched, const Target& target) {
     if (port.shape.empty()) {
-        throw bad_input("'{}' is a scalar, and Triton takes none. Give it the shape [1] in the model, or drop --triton.",
-                        port.value->name);
+        throw bad_input(
+            "'{}' is a scalar, and Triton takes none. Give it the shape [1] in the model, or drop --triton.",
+            port.value->name);
     }
     Ints dims;
     for (size_t axis = is_batched ? 1 : 0; axis < port.shape.size(); ++axis)
@@ -96,9 +97,10 @@ std::string TritonFolder::config_for(const Model& model, const Profile& profile,
     for (const Value* output : model.graph.outputs) add(output, false);
 
     const int64_t batch = largest_batch(ports);
-    std::string config = fmt::format("{} Remove this line if you edit the file, and trtmend will not overwrite it.\n"
-                                     "name: {}\nplatform: \"tensorrt_plan\"\nmax_batch_size: {}\n",
-                                     own_mark, quoted_name(path_.filename().string()), batch);
+    std::string config = fmt::format(
+        "{} Remove this line if you edit the file, and trtmend will not overwrite it.\n"
+        "name: {}\nplatform: \"tensorrt_plan\"\nmax_batch_size: {}\n",
+        own_mark, quoted_name(path_.filename().string()), batch);
     for (const Port& port : ports) config += entry_for(port, batch > 0, target);
     if (batch > 0)
         config += "# If no entry of a batch affects another, Triton may merge requests:\n# dynamic_batching {}\n";

@@ -58,7 +58,8 @@ void widen_ranges(ValueRanges& ranges, const Tensors& tensors) {
         for (size_t i = 0, count = is_numeric(tensor.type) ? tensor.size() : 0; i < count; ++i) {
             const double value = tensor.real_at(i);
             if (std::isfinite(value))
-                own = own ? std::pair(std::min(own->first, value), std::max(own->second, value)) : std::pair(value, value);
+                own = own ? std::pair(std::min(own->first, value), std::max(own->second, value))
+                          : std::pair(value, value);
         }
         if (own) ranges[name] = *own;
     }

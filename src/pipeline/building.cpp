@@ -14,7 +14,8 @@ public:
         staged_.engine = stage_ / destination_.filename();
         // So that a rebuild is quick, and chooses the same kernels.
         const Installation& found = builder.installation;
-        if (staged_.settings.timing_cache.empty() && found.is_python && !found.release.is_rtx && found.release.at_least(8, 0))
+        if (staged_.settings.timing_cache.empty() && found.is_python && !found.release.is_rtx &&
+            found.release.at_least(8, 0))
             staged_.settings.timing_cache = scratch_ / "timings";
         job.report.engine = EngineReport{found, log};
     }
@@ -88,10 +89,11 @@ private:
         EngineSession engine(builder_.installation, one.engine, one.settings);
         if (engine.load_failure().empty()) return run_engine(job_, engine, candidate_for(engine, one), destination_);
         // TensorRT-RTX builds for its own GPUs on any machine.
-        if (builder_.installation.release.is_rtx) throw CannotRun("it does not load on this GPU: " + engine.load_failure());
+        if (builder_.installation.release.is_rtx)
+            throw CannotRun("it does not load on this GPU: " + engine.load_failure());
         return {.gpu = engine.gpu(),
-                .verification = VerificationReport{
-                    {.verdict = Verification::Verdict::Different, .detail = "it does not load: " + engine.load_failure()}}};
+                .verification = VerificationReport{{.verdict = Verification::Verdict::Different,
+                                                    .detail = "it does not load: " + engine.load_failure()}}};
     }
 
     void examine(RunReport& run) {

@@ -31,7 +31,8 @@ std::vector<Sample> samples_to_time(const Job& job) {
     const auto is_usual = [&](const Sample& sample) { return !outside_profile(sample, usual); };
     if (const auto given = std::ranges::find_if(job.samples(), is_usual); given != job.samples().end()) return {*given};
     Generator generator(job.space(), profile);
-    std::vector<Sample> samples{generator.make(generator.at(&InputRange::opt), 0, "a generated input at the usual sizes")};
+    std::vector<Sample> samples{
+        generator.make(generator.at(&InputRange::opt), 0, "a generated input at the usual sizes")};
     if (!job.samples().empty()) samples.push_back(job.samples()[0]);
     return samples;
 }

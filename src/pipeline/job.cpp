@@ -321,8 +321,12 @@ bool Job::deliver(const fs::path& path) {
 
 BuildJob Job::build_job(const fs::path& model, const fs::path& engine) const {
     const auto dequantizes = [](const Node* node) { return node->is("DequantizeLinear"); };
-    return {model, engine, report.profile.value().profile, request_.builder_settings,
-            std::ranges::any_of(all_nodes(mended_->graph), dequantizes), read_precision(*mended_).half.has_value()};
+    return {model,
+            engine,
+            report.profile.value().profile,
+            request_.builder_settings,
+            std::ranges::any_of(all_nodes(mended_->graph), dequantizes),
+            read_precision(*mended_).half.has_value()};
 }
 
 bool Job::has_open_errors() const { return std::ranges::any_of(report.findings, &Finding::is_open_error); }

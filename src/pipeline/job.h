@@ -30,7 +30,8 @@ public:
     bool changes_model() const;
     /// Returns whether the candidate was found equal. A failing input is saved under `name`'s stem, in its folder.
     bool verify(const fs::path& candidate, const fs::path& name);
-    /// Saves, verifies if there is reason to, narrows, and only then moves the model into place. Returns whether it did.
+    /// Saves, verifies if there is reason to, narrows, and only then moves the model into place. Returns whether it
+    /// did.
     bool deliver(const fs::path& path);
 
     bool has_open_errors() const;

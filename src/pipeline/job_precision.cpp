@@ -51,7 +51,8 @@ bool Job::narrow(const fs::path& source, const fs::path& destination, const fs::
 
     step("verifying in ONNX Runtime");
     const ModelCandidate candidate(can_run ? destination : source, request_.verify_options.tolerance);
-    const Verification& result = narrowed.verification.emplace(with_saved_input(compare(*candidate, true), name)).result;
+    const Verification& result =
+        narrowed.verification.emplace(with_saved_input(compare(*candidate, true), name)).result;
     if (result.verdict != Verification::Verdict::Equal) report.exit_code = ExitCode::Failed;
     return result.verdict == Verification::Verdict::Equal;
 }

@@ -36,7 +36,8 @@ struct Request {
     std::vector<fs::path> inputs;
     bool verifies = true;
     VerifyOptions verify_options;
-    /// For the repaired model; for verify(), the model or the engine to compare. Empty for a name made from the model's.
+    /// For the repaired model; for verify(), the model or the engine to compare. Empty for a name made from the
+    /// model's.
     fs::path other_model;
     fs::path engine;
     BuilderChoice builder;

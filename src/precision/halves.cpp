@@ -18,12 +18,15 @@ constexpr double smallest_normal_fp16 = 6.1e-5;
 constexpr double headroom = 4;
 
 bool is_light(const Node& node) {
-    return is_view(node) ||
-           is_one_of(node.op, {"Add",      "AveragePool", "BatchNormalization", "Clip",        "Concat",    "DepthToSpace",
-                               "Div",      "Elu",         "Erf",                "Gelu",        "HardSigmoid", "HardSwish",
-                               "LeakyRelu", "MaxPool",    "Mul",                "PRelu",       "Pad",       "Relu",
-                               "Resize",   "Sigmoid",     "Slice",              "Softmax",     "SpaceToDepth", "Split",
-                               "Sub",      "Tanh",        "Transpose"});
+    return is_view(node) || is_one_of(node.op, {"Add",       "AveragePool",  "BatchNormalization",
+                                                "Clip",      "Concat",       "DepthToSpace",
+                                                "Div",       "Elu",          "Erf",
+                                                "Gelu",      "HardSigmoid",  "HardSwish",
+                                                "LeakyRelu", "MaxPool",      "Mul",
+                                                "PRelu",     "Pad",          "Relu",
+                                                "Resize",    "Sigmoid",      "Slice",
+                                                "Softmax",   "SpaceToDepth", "Split",
+                                                "Sub",       "Tanh",         "Transpose"});
 }
 
 /// The scales of a Resize are floats whatever its type.

@@ -70,8 +70,8 @@ private:
 
     void plan_halves(const std::vector<Sample>& samples) {
         const std::vector<Node*> candidates = half_candidates(*model_, facts_, result_.type);
-        const auto largest = result_.type == DataType::Float16 ? magnitudes_around(candidates, samples)
-                                                               : std::map<size_t, double>();
+        const auto largest =
+            result_.type == DataType::Float16 ? magnitudes_around(candidates, samples) : std::map<size_t, double>();
         const auto fits = [&](const Value* x) { return !largest.contains(x->id) || fits_fp16(largest.at(x->id)); };
         for (Node* node : candidates) {
             const bool is_heavy = is_product(*node, facts_) && !is_short_product(*node, facts_);
@@ -88,7 +88,8 @@ private:
     }
 
     /// A value inside a Loop or an If has none. If it overflows, a trial fails.
-    std::map<size_t, double> magnitudes_around(const std::vector<Node*>& nodes, const std::vector<Sample>& samples) const {
+    std::map<size_t, double> magnitudes_around(const std::vector<Node*>& nodes,
+                                               const std::vector<Sample>& samples) const {
         std::map<size_t, double> largest;
         Values computed;
         for (const Node* node : nodes) {

@@ -45,9 +45,8 @@ bool is_short_product(const Node& node, const Analysis& facts) {
 }
 
 bool multiplies_whole_numbers(const Node& node, const Analysis& facts) {
-    return std::ranges::any_of(node.inputs(), [&](Value* operand) {
-        return operand != nullptr && holds_whole_numbers(operand, facts, 0);
-    });
+    return std::ranges::any_of(
+        node.inputs(), [&](Value* operand) { return operand != nullptr && holds_whole_numbers(operand, facts, 0); });
 }
 
 }  // namespace trtmend

@@ -22,9 +22,7 @@ Value* rounded(Emitter& e, Value* x, const Ints& dims, const std::vector<double>
     return e.op("DequantizeLinear", {e.op("QuantizeLinear", {x, scale, zero}, axis), scale, zero}, axis);
 }
 
-int64_t output_axis(const Node& product) {
-    return product.is("Conv") || product.integer("transB", 0) != 0 ? 0 : 1;
-}
+int64_t output_axis(const Node& product) { return product.is("Conv") || product.integer("transB", 0) != 0 ? 0 : 1; }
 
 Value* rounded_weights(Node& product) {
     const Tensor weights = weights_of(product.input(1)).value();
@@ -59,7 +57,9 @@ Scales calibrate(const fs::path& model, const std::vector<Node*>& products, cons
     for (const Node* node : products) activations.push_back(node->input(0));
     const std::map<size_t, double> largest = largest_magnitudes(model, activations, samples);
     std::erase_if(activations, [&](const Value* x) { return !std::isnormal(static_cast<float>(largest.at(x->id))); });
-    const auto scale_of = [&](size_t id, size_t point) { return largest.at(id) * clipping_points.at(point) / largest_step; };
+    const auto scale_of = [&](size_t id, size_t point) {
+        return largest.at(id) * clipping_points.at(point) / largest_step;
+    };
 
     const auto squared_errors = [&](Emitter& e, Value* x) {
         Values errors;

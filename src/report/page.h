@@ -28,13 +28,13 @@ public:
 
     /// With commas, and cut short.
     static std::string listed(std::vector<std::string> names) {
-    if (names.size() > most_names_listed) {
-        const size_t rest = names.size() - most_names_listed + 1;
-        names.resize(most_names_listed - 1);
-        names.push_back(fmt::format("and {} more", rest));
+        if (names.size() > most_names_listed) {
+            const size_t rest = names.size() - most_names_listed + 1;
+            names.resize(most_names_listed - 1);
+            names.push_back(fmt::format("and {} more", rest));
+        }
+        return join(names, ", ");
     }
-    return join(names, ", ");
-}
 
 private:
     std::string text_;

@@ -7,38 +7,43 @@ namespace trtmend {
 namespace {
 
 void add_agreement(Page& page, const Report& report, const VerificationReport& checked, const std::string& success) {
-        const Verification& result = checked.result;
-        std::string inputs = counted(result.generated, "generated input");
-        if (result.given > 0) inputs = result.generated > 0 ? fmt::format("{} given and {}", result.given, inputs) : counted(result.given, "given input");
-        if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
-        page.line("{} on {}. Largest error:", success, inputs);
-        for (const auto& output : result.outputs) page.line("  {}: {:.3g}", output.name, output.largest_error);
-        if (result.detections > 0)
-            page.line("{} of {} found a partner; the errors are those of the pairs.", result.detections - result.unpaired_detections, counted(result.detections, "detection"));
-        if (result.noisy > 0)
-            page.line("{} could not be compared, since the outputs depend on random numbers or on ties.", counted(result.noisy, "input"));
-        if (!result.stood_in_for.empty())
-            page.line(
-                "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
-                "what follows.",
-                Page::listed(result.stood_in_for));
-        if (result.found_no_detection)
-            page.line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
-        if (result.moved_by_a_pixel > 0)
-            page.line("Rounding moved {} of the masks or key points by a pixel.", result.moved_by_a_pixel);
-        if (result.overflowed > 0)
-            page.line("{} exceeded an assumed bound, and could not be compared.",
-                 counted(result.overflowed, "generated input"));
-        if (result.ran_out_of_time) page.line("The time budget ended the verification early; --verify-seconds raises it.");
-        if (!result.untaken_branches.empty()) page.line("No input took {}.", Page::listed(result.untaken_branches));
-        std::vector<std::string> unexercised;
-        unexercised.reserve(checked.unexercised.size());
-        for (const size_t index : checked.unexercised)
-            unexercised.push_back(
-                fmt::format("{} at {}", report.findings[index].rule->code, report.findings[index].place()));
-        if (!unexercised.empty())
-            page.line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.", Page::listed(unexercised));
-    }
+    const Verification& result = checked.result;
+    std::string inputs = counted(result.generated, "generated input");
+    if (result.given > 0)
+        inputs = result.generated > 0 ? fmt::format("{} given and {}", result.given, inputs)
+                                      : counted(result.given, "given input");
+    if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
+    page.line("{} on {}. Largest error:", success, inputs);
+    for (const auto& output : result.outputs) page.line("  {}: {:.3g}", output.name, output.largest_error);
+    if (result.detections > 0)
+        page.line("{} of {} found a partner; the errors are those of the pairs.",
+                  result.detections - result.unpaired_detections, counted(result.detections, "detection"));
+    if (result.noisy > 0)
+        page.line("{} could not be compared, since the outputs depend on random numbers or on ties.",
+                  counted(result.noisy, "input"));
+    if (!result.stood_in_for.empty())
+        page.line(
+            "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
+            "what follows.",
+            Page::listed(result.stood_in_for));
+    if (result.found_no_detection)
+        page.line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
+    if (result.moved_by_a_pixel > 0)
+        page.line("Rounding moved {} of the masks or key points by a pixel.", result.moved_by_a_pixel);
+    if (result.overflowed > 0)
+        page.line("{} exceeded an assumed bound, and could not be compared.",
+                  counted(result.overflowed, "generated input"));
+    if (result.ran_out_of_time) page.line("The time budget ended the verification early; --verify-seconds raises it.");
+    if (!result.untaken_branches.empty()) page.line("No input took {}.", Page::listed(result.untaken_branches));
+    std::vector<std::string> unexercised;
+    unexercised.reserve(checked.unexercised.size());
+    for (const size_t index : checked.unexercised)
+        unexercised.push_back(
+            fmt::format("{} at {}", report.findings[index].rule->code, report.findings[index].place()));
+    if (!unexercised.empty())
+        page.line("Repairs that no input fully exercised: {}. Add such inputs with --inputs.",
+                  Page::listed(unexercised));
+}
 
 std::string within(const Verification& result) {
     return result.share > 0 ? fmt::format(" within {:g}%", 100 * result.share) : "";
@@ -55,14 +60,15 @@ void add_narrowed(Page& page, const Narrowed& narrowed) {
         for (const Narrowed::Kept& kept : narrowed.kept) {
             if (static_cast<size_t>(kept.reason) == reason) names.push_back(fmt::format("{} '{}'", kept.op, kept.name));
         }
-        if (!names.empty()) page.field(labels.at(reason), fmt::format("{} ({})", Page::listed(names), reasons.at(reason)));
+        if (!names.empty())
+            page.field(labels.at(reason), fmt::format("{} ({})", Page::listed(names), reasons.at(reason)));
     }
 }
 
 void add_divergence(Page& page, const Divergence& found) {
     if (!found.tensor.empty()) {
-        page.line("The {} tensor that differs from ONNX Runtime, after {}:", found.untried == 0 ? "first" : "earliest known",
-                  counted(found.builds, "more build"));
+        page.line("The {} tensor that differs from ONNX Runtime, after {}:",
+                  found.untried == 0 ? "first" : "earliest known", counted(found.builds, "more build"));
         page.field("tensor", fmt::format("'{}', {}{}", found.tensor, name_of(found.type), dims_text(found.dims)));
         page.field("node", fmt::format("{} '{}'", found.op, found.node));
         page.field("values", "it " + found.difference);
@@ -70,10 +76,12 @@ void add_divergence(Page& page, const Divergence& found) {
     if (!found.cure.empty()) {
         std::string flags;
         for (const std::string& name : found.cure) flags += " " + shell_word("--expose=" + name);
-        page.line("TensorRT fuses something wrongly: with more outputs the engine is right on that input. Build again with:");
+        page.line(
+            "TensorRT fuses something wrongly: with more outputs the engine is right on that input. Build again with:");
         page.line(" {}", flags);
     } else if (found.untried > 0) {
-        page.line("{} before it could not be tried; --max-rebuilds allows more builds.", counted(found.untried, "tensor"));
+        page.line("{} before it could not be tried; --max-rebuilds allows more builds.",
+                  counted(found.untried, "tensor"));
     }
 }
 

@@ -118,13 +118,15 @@ private:
 
     void add_nms_plugin(const PluginReport& used) {
         if (used.nodes == 0) {
-            line("No NMS fits {}, which needs the top level, a constant threshold and a bound on the boxes.", used.plugin.op);
+            line("No NMS fits {}, which needs the top level, a constant threshold and a bound on the boxes.",
+                 used.plugin.op);
             return;
         }
-        line("NMS by {} ({}). Its results may differ: it looks at the best {} boxes of each class only, takes equal "
-             "scores in any order, and may round an overlap at the threshold the other way. ONNX Runtime runs a "
-             "description of it, so only the engine's run checks the plugin itself.",
-             used.plugin.op, counted(used.nodes, "node"), used.plugin.most_candidates);
+        line(
+            "NMS by {} ({}). Its results may differ: it looks at the best {} boxes of each class only, takes equal "
+            "scores in any order, and may round an overlap at the threshold the other way. ONNX Runtime runs a "
+            "description of it, so only the engine's run checks the plugin itself.",
+            used.plugin.op, counted(used.nodes, "node"), used.plugin.most_candidates);
     }
 
     /// The assumed ones first, then the costliest.
@@ -168,7 +170,8 @@ private:
             return;
         }
         add_comparison(*this, report_, *report_.verification,
-                       report_.target ? "the repaired model" : report_.other_model.string(), "Verified in ONNX Runtime");
+                       report_.target ? "the repaired model" : report_.other_model.string(),
+                       "Verified in ONNX Runtime");
     }
 
     void add_files() {

@@ -18,8 +18,11 @@ std::optional<size_t> axis_after(const Use& use, size_t axis, const Analysis& fa
     const auto before = facts[node.input(use.index)].static_shape();
     const auto after = facts[node.output()].static_shape();
     if (!before || !after || !node.domain.empty() || facts.validity(node) != Validity::Safe) return std::nullopt;
-    if (is_one_of(node.op, {"Add", "And", "Cast", "Equal", "Greater", "Less", "Max", "Min", "Mul", "Neg", "Not", "Or", "Sub", "Where"}))
-        return after->at(axis + after->size() - before->size()) == before->at(axis) ? std::optional(axis + after->size() - before->size()) : std::nullopt;
+    if (is_one_of(node.op, {"Add", "And", "Cast", "Equal", "Greater", "Less", "Max", "Min", "Mul", "Neg", "Not", "Or",
+                            "Sub", "Where"}))
+        return after->at(axis + after->size() - before->size()) == before->at(axis)
+                   ? std::optional(axis + after->size() - before->size())
+                   : std::nullopt;
     if (node.is("Gather") && use.index == 1) return axis + axis_of(node, 0, after->size() + 1 - before->size());
     if (node.is("Concat") || (node.is("Split") && use.index == 0))
         return axis_of(node, 0, before->size()) != axis ? std::optional(axis) : std::nullopt;
@@ -28,7 +31,9 @@ std::optional<size_t> axis_after(const Use& use, size_t axis, const Analysis& fa
         const auto cuts = slice_axes(node, facts);
         return cuts && std::ranges::count(*cuts, axis, &SliceAxis::axis) == 0 ? std::optional(axis) : std::nullopt;
     }
-    const auto stride = [](const Ints& dims, size_t at) { return element_count({dims.begin() + static_cast<std::ptrdiff_t>(at) + 1, dims.end()}); };
+    const auto stride = [](const Ints& dims, size_t at) {
+        return element_count({dims.begin() + static_cast<std::ptrdiff_t>(at) + 1, dims.end()});
+    };
     for (size_t own = 0; is_view(node) && own < after->size(); ++own) {
         if (after->at(own) == before->at(axis) && stride(*after, own) == stride(*before, axis)) return own;
     }
@@ -68,6 +73,8 @@ private:
 
 }  // namespace
 
-int64_t entries_in_demand(const Value& value, size_t axis, const Analysis& facts) { return Demand(facts).of(value, axis); }
+int64_t entries_in_demand(const Value& value, size_t axis, const Analysis& facts) {
+    return Demand(facts).of(value, axis);
+}
 
 }  // namespace trtmend

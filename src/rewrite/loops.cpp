@@ -127,7 +127,8 @@ Refusal unroll_to_bound(Node& loop, const Expr& trips, const Analysis& facts, si
     std::vector<DataType> types;
     for (size_t i = 0; i < carried_count(loop); ++i) {
         const Facts& first = facts[loop.input(i + 2)];
-        if (!first.shape || first.shape != facts[body.outputs[i + 1]].shape) return "a value that it carries changes shape";
+        if (!first.shape || first.shape != facts[body.outputs[i + 1]].shape)
+            return "a value that it carries changes shape";
         types.push_back(first.type);
     }
     return copy_body(loop, trips, types, budget);

@@ -23,7 +23,7 @@ struct Runs {
 /// Merges each pair of neighbouring runs, and keeps the first `kept` of it. For every place in the result, a binary
 /// search finds how many earlier entries come from the first run. That takes only Gather, and gives a permutation
 /// however TensorRT orders ties.
-Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type) {
+Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type, bool stays_rolled) {
     const Expr pairs = floor_div(runs.count, 2);
     Value* length = e.integer(runs.length);
     Value* place = e.positions(kept);
@@ -39,11 +39,13 @@ Runs merge_pairs(Emitter& e, const Runs& runs, int64_t kept, DataType type) {
     Value* most = e.smaller(place, length);
     Value* fewest = e.expand_to(e.larger(e.sub(place, length), e.integer(0)), {pairs, kept});
     Value* taken = for_powers_of_two(
-        e, runs.length, false, fewest, DataType::Int64, [&](Emitter& turn, Value* so_far, Value* step) {
+        e, runs.length, false, fewest, DataType::Int64,
+        [&](Emitter& turn, Value* so_far, Value* step) {
             Value* tried = turn.smaller(turn.add(so_far, step), most);
             Value* last_taken = turn.gather(keys, turn.add(before_first, tried));
             return turn.where(turn.is_less(last_taken, turn.gather(keys, turn.sub(second_end, tried))), so_far, tried);
-        });
+        },
+        stays_rolled);
     Value* in_first = e.add(before_first, e.add(taken, e.integer(1)));
     Value* in_second = e.sub(second_end, taken);
     Value* second_is_better =
@@ -61,7 +63,9 @@ Runs merge_sort(Emitter& e, Value* x, const Shape& shape, int64_t k, DataType ty
     const auto [keys, within] = e.top_k(e.reshape_to(filled, {shape[0], parts, length}), length, 2);
     Runs runs{keys, e.add(within, e.unsqueeze(e.mul(e.positions(parts), e.integer(length)), {1})), shape[0] * parts,
               length};
-    for (; parts > 1; parts /= 2) runs = merge_pairs(e, runs, std::min(2 * runs.length, k), type);
+    // TensorRT 8.5 needs minutes for several unrolled searches in a row, but has crashed on a lone rolled one.
+    const bool stays_rolled = parts > 2;
+    for (; parts > 1; parts /= 2) runs = merge_pairs(e, runs, std::min(2 * runs.length, k), type, stays_rolled);
     return runs;
 }
 

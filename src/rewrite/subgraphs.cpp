@@ -157,12 +157,13 @@ void set_graph_output(Graph& graph, size_t index, Value* value, DataType type) {
 }
 
 Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* first, DataType type,
-                         const std::function<Value*(Emitter&, Value*, Value*)>& update) {
+                         const std::function<Value*(Emitter&, Value*, Value*)>& update, bool stays_rolled) {
     if (largest < 1) return first;
     const auto highest = std::bit_floor(static_cast<uint64_t>(largest));
     Value* first_power = e.integer(is_rising ? 1 : static_cast<int64_t>(highest));
     // The condition keeps TensorRT from unrolling it.
-    Node& loop = make_loop(e, e.integer(std::countr_zero(highest) + 1), e.scalar(DataType::Bool, 1));
+    Node& loop =
+        make_loop(e, e.integer(std::countr_zero(highest) + 1), stays_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
     const Carried value = add_carried(loop, first, type);
     const Carried power = add_carried(loop, first_power, DataType::Int64);
     Emitter turn = Emitter::at_end(loop.subgraph("body"));

@@ -52,8 +52,8 @@ std::vector<std::string> beyond_calibration(const ValueRanges& calibration, cons
         const auto [low, high] = own->second;
         const double width = range.second - range.first;
         if (low >= range.first - width && high <= range.second + width) continue;
-        sentences.push_back(fmt::format("'{}' ran from {:.3g} to {:.3g}, but was calibrated from {:.3g} to {:.3g}", name,
-                                        low, high, range.first, range.second));
+        sentences.push_back(fmt::format("'{}' ran from {:.3g} to {:.3g}, but was calibrated from {:.3g} to {:.3g}",
+                                        name, low, high, range.first, range.second));
     }
     return sentences;
 }
@@ -96,7 +96,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, boo
             const Tensor& fixed = original.plain.outputs.at(entry.first);
             return compare(fixed, fixed, entry.second, {}).mismatch.empty();
         };
-        if (noisy && !(noisy->ok() && std::ranges::all_of(noisy->outputs, is_unmoved))) return std::string(noise_reason);
+        if (noisy && !(noisy->ok() && std::ranges::all_of(noisy->outputs, is_unmoved)))
+            return std::string(noise_reason);
     }
     const RunResult actual = run(candidate_.runner, sample, original.plain);
     if (has_overflowed(actual) && !has_overflowed(original.plain)) {
@@ -117,7 +118,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, boo
 /// Whether the original itself changes that much when its input is rounded differently. A GPU rounds differently.
 bool Comparison::is_unstable(const Sample& sample, const Reference::Results& original) const {
     return std::ranges::any_of(std::views::iota(0U, jitters), [&](unsigned seed) {
-        const RunResult moved = reference_.results_on(jittered(sample, seed), generous_limit(original.plain.time), false).plain;
+        const RunResult moved =
+            reference_.results_on(jittered(sample, seed), generous_limit(original.plain.time), false).plain;
         return moved.ok() && !differences_of(original.plain, original.optimized, moved).first_mismatch().empty();
     });
 }
@@ -194,8 +196,8 @@ Verification Comparison::conclude() {
     result.beyond_calibration = beyond_calibration(candidate_.calibration, input_ranges_);
     if (!is_different() && result.unpaired_detections > result.detections / detections_for_each_unpaired) {
         result.verdict = Verification::Verdict::Different;
-        result.detail = fmt::format("{} of {} detections have no partner, most of them on {}", result.unpaired_detections,
-                                    result.detections, least_paired_.value().origin);
+        result.detail = fmt::format("{} of {} detections have no partner, most of them on {}",
+                                    result.unpaired_detections, result.detections, least_paired_.value().origin);
         result.failing_sample = least_paired_;
     }
     return result;

@@ -220,7 +220,8 @@ std::optional<Detections::Pairing> Detections::pair_up(const Tensors& actual, do
     std::vector<bool> is_taken(actual.at(scores_).size());
     for (size_t row = 0; row < rows; ++row) {
         std::pair<double, size_t> best{2, 0};
-        for (size_t other = row / lead.back() * other_lead.back(), end = other + other_lead.back(); other < end; ++other) {
+        for (size_t other = row / lead.back() * other_lead.back(), end = other + other_lead.back(); other < end;
+             ++other) {
             if (!is_taken[other]) best = std::min(best, {distance(gauges, row, other), other});
         }
         if (best.first > 1 || !accept_pair(gauges, row, best.second, pairing.largest_errors)) continue;

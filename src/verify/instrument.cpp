@@ -46,7 +46,8 @@ void replace_with_table(Node& node, DataType type, std::optional<size_t> rank) {
     Value* count = like != nullptr ? e.reshape(e.op("Size", {like}), {1}) : e.ints({element_count(dims).value_or(0)});
     Value* table = e.constant(noise_table(node));
     Value* flat = e.op("Gather", {table, e.remainder(e.iota(count), e.ints({table_size}))});
-    Value* noise = like != nullptr && rank ? noise_by_coordinates(e, table, like, *rank) : e.op("Reshape", {flat, shape});
+    Value* noise =
+        like != nullptr && rank ? noise_by_coordinates(e, table, like, *rank) : e.op("Reshape", {flat, shape});
     if (node.is("Bernoulli")) noise = e.op("Less", {noise, e.cast(like, DataType::Float)});
     replace_node(node, {e.cast(noise, type)});
 }
@@ -134,7 +135,8 @@ bool fix_noise(Model& model) {
             node->set("seed", 1.0F);
         } else {
             const DataType type = facts[node->output()].type;
-            replace_with_table(*node, type != DataType::Undefined ? type : DataType::Float, facts[node->input(0)].rank());
+            replace_with_table(*node, type != DataType::Undefined ? type : DataType::Float,
+                               facts[node->input(0)].rank());
         }
     }
     finish_editing(model);

@@ -4,6 +4,7 @@
 #include "report/report.h"
 #include "rewrite/edit.h"
 #include "support.h"
+#include "verify/detections.h"
 
 namespace trtmend {
 namespace {
@@ -119,6 +120,33 @@ TEST_F(Verify, GivesBothModelsTheSameNoise) {
     };
     EXPECT_EQ(compare_texts(noisy("", "Add(x, r)"), noisy("<seed = 5.0>", "Add(r, x)")).verdict, Verdict::Equal);
     EXPECT_EQ(compare_texts(noisy("", "Add(x, r)"), noisy("<scale = 2.0>", "Add(x, r)")).verdict, Verdict::Different);
+}
+
+TEST_F(Verify, PaddingAnAxisChangesNoNoise) {
+    EXPECT_EQ(compare_texts(
+                  "g (float[3,4] x) => (float[3,4] y) { y = RandomNormalLike(x) }",
+                  R"(g (float[3,4] x) => (float[3,4] y) <int64[1] zero = {0}, int64[1] four = {4}, int64[1] one = {1}> {
+                                   padded = Concat <axis = 1> (x, x)
+                                   noise = RandomNormalLike(padded)
+                                   y = Slice(noise, zero, four, one) })")
+                  .verdict,
+              Verdict::Equal);
+}
+
+TEST(Compare, PairsDetectionsInAnyOrderButNotAcrossLabels) {
+    const auto found = [](const std::vector<double>& scores, const std::vector<double>& boxes, const Ints& labels) {
+        const int64_t count = std::ssize(scores);
+        return Tensors{{"s", Tensor::of_reals(DataType::Float, {count}, scores)},
+                       {"b", Tensor::of_reals(DataType::Float, {count, 4}, boxes)},
+                       {"l", Tensor::of_integers(DataType::Int64, {count}, labels)}};
+    };
+    const Tensors expected = found({0.9, 0.89, 0.5}, {0, 0, 10, 10, 50, 50, 100, 100, 5, 5, 9, 9}, {1, 2, 3});
+    const auto pairs_with = [&](const Tensors& actual) {
+        return Detections::find(expected).value().pair_up(actual, 0.02).value().pairs;
+    };
+    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 51, 100, 100, 0, 0, 10, 10}, {2, 1})), 2);
+    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 51, 100, 100, 0, 0, 10, 10}, {2, 3})), 1);
+    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 55, 100, 100, 0, 0, 10, 10}, {2, 1})), 1);
 }
 
 TEST(Compare, ToleranceFollowsScaleAndNoise) {

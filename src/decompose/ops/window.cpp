@@ -1,5 +1,6 @@
 // Pools, their inverses and convolutions, one spatial axis after the other.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -38,7 +39,7 @@ struct Windows {
         }
         const Expr slack = length + before + after - extent;
         count = r.flag("ceil_mode") ? min(ceil_div(slack, stride) + 1, ceil_div(length + before, stride))
-                                               : floor_div(slack, stride) + 1;
+                                    : floor_div(slack, stride) + 1;
         const Formula at = (r.count_to(max(count, 0)) * static_cast<double>(stride) - r.size(before)).unsqueeze({1}) +
                            r.count_to(kernel) * static_cast<double>(dilation);
         pixels = clamp(at, at.like(0), r.size(length - 1));
@@ -106,7 +107,15 @@ Values convolution(Recipe& r) {
     const size_t rank = r.shape(0).size();
     const auto weights = constants_of(r.shape(1, rank));
     const int64_t groups = r.subject.integer("group", 1);
-    if (!weights || rank < 3 || rank > 5 || groups < 1) Recipe::refuse("its weights have no fixed shape of rank 3 to 5");
+    if (!weights || rank < 3 || rank > 5 || groups < 1)
+        Recipe::refuse("its weights have no fixed shape of rank 3 to 5");
+    // TensorRT 8.5 gives wrong results for such a pair of products.
+    const auto is_in_other_branch = [&](const Use& use) {
+        return use.node->is("Conv") && use.node->graph != r.subject.graph;
+    };
+    if (std::ranges::any_of(r.subject.input(0)->uses, is_in_other_branch) ||
+        std::ranges::any_of(r.subject.input(1)->uses, is_in_other_branch))
+        Recipe::refuse("it shares an operand with a convolution in another branch");
     const auto spatial_axes = static_cast<int64_t>(rank) - 2;
     Formula x = r.in(0);
     Shape result{r.shape(0)[0], weights->at(0)};

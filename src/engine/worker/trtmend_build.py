@@ -1,7 +1,7 @@
 """Parses a model and builds its engine."""
 
 import os
-from typing import Any, Dict
+from typing import Any, Dict, Set
 
 from trtmend_common import Json, Stop, load_plugins
 
@@ -107,7 +107,7 @@ def allow_half(trt: Any, network: Any, config: Any) -> None:
     config.set_flag(trt.BuilderFlag.FP16)
     flags = trt.BuilderFlag
     config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
-    halves = set()
+    halves: Set[str] = set()
     for layer in map(network.get_layer, range(network.num_layers)):
         inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
         outputs = [layer.get_output(index) for index in range(layer.num_outputs)]

@@ -37,7 +37,8 @@ std::vector<Node*> mistaken_readers(const Graph& branch, const Analysis& facts) 
         const std::string name = display_name(node);
         for (auto at = by_name.lower_bound(name); at != by_name.end() && at->first.starts_with(name); ++at) {
             const Value* inner = at->second->input(operand);
-            if (inner != nullptr && inside.contains(inner->producer) && facts[inner].origin != Origin::Constant) return true;
+            if (inner != nullptr && inside.contains(inner->producer) && facts[inner].origin != Origin::Constant)
+                return true;
         }
         return false;
     };
@@ -54,11 +55,12 @@ void inspect_inputs(const Inspection& in, Node& if_node, Faults& faults) {
     for (const Graph* branch : if_node.subgraphs()) {
         const auto readers = limit != nullptr ? mistaken_readers(*branch, in.facts) : std::vector<Node*>{};
         if (readers.empty()) continue;
-        faults.push_back({.node = &if_node,
-                          .summary = fmt::format("the target would take other nodes for {}, since their names begin alike",
-                                                 describe(*readers[0])),
-                          .limit = limit,
-                          .operand = about_inputs});
+        faults.push_back(
+            {.node = &if_node,
+             .summary = fmt::format("the target would take other nodes for {}, since their names begin alike",
+                                    describe(*readers[0])),
+             .limit = limit,
+             .operand = about_inputs});
         return;
     }
 }
@@ -127,7 +129,9 @@ Rule branch_output_lookup_rule() {
             "TensorRT 8's parser finds a branch's outputs among its layers, in their order, by the start of their "
             "names. With an output `keys`, it also takes `keys.3`. It then complains of unequal shapes, or silently "
             "returns the wrong tensor. It finds the layers that read from outside in the same way.",
-        .repair = "Each branch ends in a copy of every output, in order, with a name that no other begins with. The nodes that read from outside get such names too.",
+        .repair =
+            "Each branch ends in a copy of every output, in order, with a name that no other begins with. The nodes "
+            "that read from outside get such names too.",
         .advice = "Rename the nodes and the outputs of the branches.",
         .detect = detect,
         .strategies = {rename_readers, copy_outputs_at_end},

@@ -23,10 +23,11 @@ void detect(const Inspection& in, Faults& faults) {
         if (choice == NmsChoice::Plain || choice == NmsChoice::Plugin)
             faults.push_back({.node = node, .summary = "--nms asks for another form", .severity = Severity::Warning});
         if (slow == nullptr || !keeps_many(*node, in.unconditional)) continue;
-        faults.push_back({.node = node,
-                          .summary = "it may keep so many boxes that plain operators are faster than the target's layer",
-                          .limit = slow,
-                          .severity = Severity::Warning});
+        faults.push_back(
+            {.node = node,
+             .summary = "it may keep so many boxes that plain operators are faster than the target's layer",
+             .limit = slow,
+             .severity = Severity::Warning});
     }
 }
 
@@ -37,7 +38,10 @@ Rule nms_by_choice_rule() {
         .code = "TM115",
         .name = "nms-by-choice",
         .title = "Another form of NonMaxSuppression is faster, or is asked for",
-        .problem = "The layer of TensorRT 8.5 is slow where it keeps many boxes: from 2048 boxes, of which it may keep 512. `--nms plain` and `--nms plugin` replace the node at any size, and `--nms native` only where the target cannot run it.",
+        .problem =
+            "The layer of TensorRT 8.5 is slow where it keeps many boxes: from 2048 boxes, of which it may keep 512. "
+            "`--nms plain` and `--nms plugin` replace the node at any size, and `--nms native` only where the target "
+            "cannot run it.",
         .repair =
             "It is computed in plain operators, as for TM203, or by [a plugin](padded-outputs.md#nms) where one is "
             "asked for and fits.",

@@ -73,7 +73,8 @@ Rule size_limit_rule() {
             "A tensor has at most 8 dimensions, TopK returns at most 3840 entries, and TensorRT's GridSample takes "
             "rank 4 only.",
         .repair =
-            "A large TopK sorts only the entries that are read or, failing that, its axis in parts, which are then merged. Transposes and element-wise work between two "
+            "A large TopK sorts only the entries that are read or, failing that, its axis in parts, which are then "
+            "merged. Transposes and element-wise work between two "
             "Reshapes are done with merged axes. A volume is sampled by Gather.",
         .advice = "Merge axes, or lower K (a smaller --maxShapes may do it), and export again.",
         .detect = detect,

@@ -92,7 +92,8 @@ Rule unsupported_option_rule() {
             "gates. For a Conv that must leave an If, both branches are evaluated if neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, state_kernel, leave_the_branch, drop_unused_outputs, use_plainer_operators},
+        .strategies = {fold_node, omit_linear_mode, state_kernel, leave_the_branch, drop_unused_outputs,
+                       use_plainer_operators},
         .yields_to_bounds = true,
     };
 }

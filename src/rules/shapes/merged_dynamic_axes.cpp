@@ -25,7 +25,8 @@ bool is_beside_bools(const Node& node, const Analysis& facts) {
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("fusion-keeps-padding");
     for (Node* node : in.nodes) {
-        if (limit == nullptr || !(node->is("Reshape") || node->is("Flatten")) || !is_beside_bools(*node, in.facts)) continue;
+        if (limit == nullptr || !(node->is("Reshape") || node->is("Flatten")) || !is_beside_bools(*node, in.facts))
+            continue;
         const Shape before = in.facts[node->input(0)].shape.value_or(Shape{});
         const auto is_merged = [&](const Expr& length) {
             return is_product_of_input_axes(length) && std::ranges::count(before, length) == 0;
@@ -46,11 +47,14 @@ Rule merged_dynamic_axes_rule() {
         .name = "merged-dynamic-axes",
         .title = "A fused Reshape merges dynamic axes",
         .problem =
-            "Inside a fused layer, TensorRT 8.5 pads each dynamic axis to one of a few sizes. If a Reshape there merges "
+            "Inside a fused layer, TensorRT 8.5 pads each dynamic axis to one of a few sizes. If a Reshape there "
+            "merges "
             "two axes of the inputs, the padding may land among the entries. The engine is then right at the profile's "
             "three points, and wrong between them.",
         .repair = "None. `trtmend build` on a GPU also tries sizes between those points.",
-        .advice = "Build with --preview=+fasterDynamicShapes0805, or with TensorRT 8.6; then run 'trtmend verify' on the engine.",
+        .advice =
+            "Build with --preview=+fasterDynamicShapes0805, or with TensorRT 8.6; then run 'trtmend verify' on the "
+            "engine.",
         .detect = detect,
     };
 }

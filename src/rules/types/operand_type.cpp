@@ -111,7 +111,8 @@ Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
 Outcome go_through_float(Workshop& shop, const Fault& fault) {
     Node& node = *fault.node;
     const Facts& data = shop.facts[data_of(node)];
-    const bool only_picks = is_one_of(node.op, {"Concat", "Expand", "Flatten", "Gather", "Pad", "ReduceMax", "ReduceMin", "Reshape", "Slice", "Split", "Tile", "TopK", "Trilu"}) ||
+    const bool only_picks = is_one_of(node.op, {"Concat", "Expand", "Flatten", "Gather", "Pad", "ReduceMax",
+                                                "ReduceMin", "Reshape", "Slice", "Split", "Tile", "TopK", "Trilu"}) ||
                             (node.is("Resize") && node.text("mode", "nearest") == "nearest");
     if (!only_picks && !node.is("Sign")) return declined("float would round its arithmetic");
     if (only_picks && !data.range.within(exact_integers(DataType::Float)))
