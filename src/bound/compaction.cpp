@@ -29,8 +29,8 @@ std::pair<int, int64_t> tree_for(int64_t leaves) {
 /// no Loop, no sort and no scatter, and no MatMul, which TF32 would round.
 Compaction by_counting(Emitter& e, Value* mask, const Expr& length, const Expr& kept) {
     const auto [levels, width] = tree_for(length.bounds().hi);
-    std::vector<double> triangle;
-    for (int64_t i = 0; i < width * width; ++i) triangle.push_back(i % width <= i / width ? 1 : 0);
+    std::vector<double> triangle(width * width);
+    for (int64_t i = 0; i < width * width; ++i) triangle[i] = i % width <= i / width ? 1 : 0;
     Value* up_to = e.constant(Tensor::of_reals(DataType::Float, {width, width}, triangle));
 
     Values tree;

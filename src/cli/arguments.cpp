@@ -12,10 +12,12 @@ constexpr double longest_time_budget = 1e7;
 constexpr int64_t largest_bound = 1 << 24;
 
 /// Flags whose text is converted only after parsing.
-const std::map<std::string, NmsChoice> nms_choices{{"auto", NmsChoice::Auto},
-                                                   {"native", NmsChoice::Native},
-                                                   {"plain", NmsChoice::Plain},
-                                                   {"plugin", NmsChoice::Plugin}};
+std::map<std::string, NmsChoice> nms_choices() {
+    return {{"auto", NmsChoice::Auto},
+            {"native", NmsChoice::Native},
+            {"plain", NmsChoice::Plain},
+            {"plugin", NmsChoice::Plugin}};
+}
 
 struct RawFlags {
     std::string model;
@@ -160,7 +162,7 @@ private:
             ->take_all()
             ->allow_extra_args(false);
         command.add_option("--nms", raw_.nms, "The form of NonMaxSuppression; auto chooses by size")
-            ->check(CLI::IsMember(nms_choices));
+            ->check(CLI::IsMember(nms_choices()));
         add_plugin_flag(command);
         command
             .add_option("--assume-plugin", request_.assumed_plugins,
@@ -245,7 +247,7 @@ private:
         request_.triton = raw_.triton;
         request_.saved_outputs = raw_.saved_outputs;
         if (raw_.fp16 || raw_.bf16) request_.precision.half = raw_.fp16 ? DataType::Float16 : DataType::BFloat16;
-        request_.nms = nms_choices.at(raw_.nms);
+        request_.nms = nms_choices().at(raw_.nms);
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));

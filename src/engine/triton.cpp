@@ -12,10 +12,10 @@ namespace trtmend {
 namespace {
 
 constexpr std::string_view own_mark = "# Written by trtmend.";
-const fs::path config_file = "config.pbtxt";
-const fs::path script_file = "build_engine.sh";
-const fs::path model_file = "repaired.onnx";
-const fs::path engine_file = "1/model.plan";
+constexpr const char* config_file = "config.pbtxt";
+constexpr const char* script_file = "build_engine.sh";
+constexpr const char* model_file = "repaired.onnx";
+constexpr const char* engine_file = "1/model.plan";
 
 /// For protobuf's text format.
 std::string quoted_name(std::string_view name) {
@@ -108,7 +108,7 @@ std::string TritonFolder::config_for(const Model& model, const Profile& profile,
 }
 
 void TritonFolder::publish(const fs::path& name, std::string_view contents) const {
-    fs::create_directories(path_ / engine_file.parent_path());
+    fs::create_directories((path_ / engine_file).parent_path());
     const ScratchFolder stage(path_ / name);
     write_file(stage / name.filename(), contents);
     stage.publish(name.filename());

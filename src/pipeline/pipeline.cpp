@@ -62,7 +62,7 @@ NextSteps next_steps(const Job& job) {
 
 std::optional<TritonFolder> triton_folder(const Request& request) {
     if (request.triton.empty()) return std::nullopt;
-    const TritonFolder folder(request.triton, request.model);
+    TritonFolder folder(request.triton, request.model);
     for (const fs::path& file : folder.files()) {
         if (is_same_file(file, request.model))
             throw bad_input("--triton would overwrite {}. Give it another folder.", request.model.string());

@@ -31,9 +31,10 @@ Tensor noise_table(const Node& node) {
 /// Each entry's place in the table follows from its coordinates alone, so padding an axis changes no noise.
 Value* noise_by_coordinates(Emitter& e, Value* table, Value* like, size_t rank) {
     Value* place = e.integer(0);
-    for (int64_t axis = 0, stride = 1; axis < static_cast<int64_t>(rank); ++axis, stride = stride * 251 % table_size) {
-        const size_t own = rank - 1 - axis;
-        place = e.add(place, e.along(e.mul(e.iota(e.length(like, own)), e.integer(stride)), own, rank));
+    constexpr int64_t stride_factor = 251;
+    int64_t stride = 1;
+    for (size_t axis = rank; axis-- > 0; stride = stride * stride_factor % table_size) {
+        place = e.add(place, e.along(e.mul(e.iota(e.length(like, axis)), e.integer(stride)), axis, rank));
     }
     return e.gather(table, e.remainder(place, e.integer(table_size)));
 }
