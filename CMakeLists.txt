@@ -17,6 +17,8 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(re2 CONFIG REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
@@ -30,7 +32,8 @@ target_include_directories(trtmend_library PUBLIC src ${generated_dir})
 target_include_directories(trtmend_library SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_link_libraries(trtmend_library
   PUBLIC fmt::fmt
-  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ONNXRUNTIME_LIBRARY} nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
+  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ONNXRUNTIME_LIBRARY} nlohmann_json::nlohmann_json ${ZIP_LIBRARY}
+    re2::re2 Iconv::Iconv)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(trtmend ${cli_sources})

@@ -19,6 +19,9 @@ endfunction()
 
 file(GLOB target_tables CONFIGURE_DEPENDS src/target/data/*.tsv)
 embed_text(target/embedded_tables.h ${target_tables})
+file(GLOB explain_tables CONFIGURE_DEPENDS src/explain/data/*.tsv)
+embed_text(explain/embedded_tables.h ${explain_tables})
+embed_text(report/embedded_style.h ${PROJECT_SOURCE_DIR}/src/report/page_style.css)
 file(GLOB worker_files CONFIGURE_DEPENDS src/engine/worker/*.py)
 embed_text(engine/embedded_worker.h ${worker_files})
 

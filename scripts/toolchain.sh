@@ -70,6 +70,15 @@ build() ( # CMAKE_TARGET...
     missing "compiling failed; the whole log is in build/build.log"
 )
 
+# Only dot goes on PATH, since the environment has other programs too.
+provide_graphviz() {
+    type -P dot >/dev/null && return
+    conda_environment "$toolchain/graphviz" "$root/tools/drawing-packages.txt"
+    mkdir -p "$toolchain/graphviz/alone"
+    ln -sfr "$toolchain/graphviz/bin/dot" "$toolchain/graphviz/alone/dot"
+    export PATH=$PATH:$toolchain/graphviz/alone
+}
+
 install_tensorrt_rtx() {
     local folder=$toolchain/tensorrt-rtx
     [ -e "$folder/installed-by-trtmend" ] && return

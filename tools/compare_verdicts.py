@@ -23,6 +23,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 import cases  # noqa: E402
 
 RTX = ROOT / ".toolchain/tensorrt-rtx/bin/python"
+WORKER = ROOT / "src/engine/worker/trtmend_worker.py"
 
 
 def rtx_refuses(case: Any) -> bool | None:
@@ -37,10 +38,12 @@ def rtx_refuses(case: Any) -> bool | None:
         }
         profile = {name: ends | {"values": static[name]} for name, ends in case.shapes.items()}
         request = {"prefers_rtx": True, "model": "model.onnx", "engine": "engine", "profile": profile, "pools": {}}
-        request |= {"plugins": [], "tactic_sources": [], "old_timing_cache": None, "new_timing_cache": None}
-        request |= {"strongly_typed": False, "int8": False, "no_tf32": False}
+        request |= {"plugins": [], "tactic_sources": [], "previews": [], "old_timing_cache": None}
+        request |= {"strongly_typed": False, "fp16": False, "int8": False, "no_tf32": False}
         (work / "request").write_text(json.dumps(request))
-        subprocess.run([RTX, ROOT / "src/engine/worker.py", "request", "answer"], cwd=work, capture_output=True)
+        done = subprocess.run([RTX, WORKER, "request", "answer"], cwd=work, capture_output=True, text=True)
+        if done.returncode > 0:
+            raise RuntimeError(f"the worker failed on {case.name}: {done.stderr}")
         if (work / "engine").exists():
             return False
         answer = json.loads((work / "answer").read_text()) if (work / "answer").exists() else {}

@@ -3,13 +3,33 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cctype>
 #include <charconv>
 
 namespace trtmend {
 namespace {
+
 constexpr std::string_view white_space = " \t\r\n";
+
+/// Its code point and its length. A byte that starts no character of UTF-8 counts as a NUL.
+std::pair<uint32_t, size_t> first_character(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const size_t length = std::countl_one(lead);
+    if (length == 0) return {lead, 1};
+    if (length < 2 || length > 4 || length > text.size()) return {0, 1};
+    uint32_t code = lead & (0x7fU >> length);
+    for (const unsigned char byte : text.substr(1, length - 1)) {
+        if (std::countl_one(byte) != 1) return {0, 1};
+        code = code << 6U | (byte & 0x3fU);
+    }
+    constexpr std::array<uint32_t, 3> lowest{0x80, 0x800, 0x10000};
+    const bool is_valid = code >= lowest.at(length - 2) && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+    return {is_valid ? code : 0, length};
 }
+
+}  // namespace
 
 std::string_view trim(std::string_view text) {
     const size_t first = text.find_first_not_of(white_space);
@@ -25,6 +45,15 @@ std::vector<std::string> split(std::string_view text, char separator) {
     }
     parts.emplace_back(text);
     return parts;
+}
+
+std::vector<std::vector<std::string>> table_rows(std::string_view table) {
+    std::vector<std::vector<std::string>> rows;
+    for (const std::string& line : split(table, '\n')) {
+        if (!trim(line).empty() && !line.starts_with('#')) rows.push_back(split(trim(line), '\t'));
+    }
+    rows.erase(rows.begin());
+    return rows;
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
@@ -85,10 +114,42 @@ std::string shell_word(std::string_view word) {
     return "'" + replace_all(std::string(word), "'", "'\\''") + "'";
 }
 
+std::optional<std::vector<std::string>> command_words(std::string_view command) {
+    std::vector<std::string> words;
+    bool is_in_word = false;
+    char quote = 0;
+    for (size_t i = 0; i < command.size(); ++i) {
+        const char c = command[i];
+        const bool separates = quote == 0 && white_space.find(c) != std::string_view::npos;
+        if (!separates && !is_in_word) words.emplace_back();
+        is_in_word = !separates;
+        const char next = i + 1 < command.size() ? command[i + 1] : '\0';
+        if (c == '\\' && next != 0 && (quote == 0 || (quote == '"' && (next == '"' || next == '\\')))) {
+            words.back() += command[++i];
+        } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+            quote = quote == 0 ? c : '\0';
+        } else if (!separates) {
+            words.back() += c;
+        }
+    }
+    return quote == 0 ? std::optional(words) : std::nullopt;
+}
+
+std::string shell_command(std::vector<std::string> words) {
+    for (std::string& word : words) word = shell_word(word);
+    return join(words, " ");
+}
+
 std::string printable(std::string_view text) {
-    std::string result(text);
-    std::ranges::replace_if(
-        result, [](unsigned char c) { return (c < ' ' && c != '\n' && c != '\t') || c == 0x7f; }, '?');
+    std::string result;
+    result.reserve(text.size());
+    while (!text.empty()) {
+        const auto [code, length] = first_character(text);
+        const bool is_control = (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0) ||
+                                (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+        result += is_control ? "?" : text.substr(0, length);
+        text.remove_prefix(length);
+    }
     return result;
 }
 

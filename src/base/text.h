@@ -11,6 +11,8 @@ namespace trtmend {
 
 std::string_view trim(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
+/// The fields of a table with tabs, without its comments and its head.
+std::vector<std::vector<std::string>> table_rows(std::string_view table);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::string join(const std::vector<int64_t>& numbers, std::string_view separator);
 std::string lowercase(std::string_view text);
@@ -24,7 +26,12 @@ std::optional<int64_t> parse_integer(std::string_view text);
 std::string counted(size_t count, std::string_view noun);
 /// Quotes a word for a POSIX shell, if it needs that.
 std::string shell_word(std::string_view word);
-/// Replaces control characters, so that a name from a model cannot steer the terminal.
+/// The words of a command, with quotes and backslashes as a POSIX shell reads them. Nothing if a quote stays open.
+std::optional<std::vector<std::string>> command_words(std::string_view command);
+/// Each word quoted, if it needs that.
+std::string shell_command(std::vector<std::string> words);
+/// Replaces control characters, marks of writing direction and bytes that are not UTF-8, so that a name from a model
+/// cannot steer the terminal.
 std::string printable(std::string_view text);
 
 }  // namespace trtmend

@@ -41,6 +41,14 @@ struct RawFlags {
     std::vector<std::string> calibration_inputs;
     std::string triton;
     std::string saved_outputs;
+    std::vector<std::string> ignored;
+    std::string page;
+    std::string log = "-";
+    std::string finding;
+    std::string test;
+    double retry_seconds = Request().retry_budget.count();
+    double reduce_seconds = ReduceOptions().time_budget.count();
+    std::optional<double> trial_seconds;
 };
 
 int64_t parse_bound(const std::string& text) {
@@ -52,6 +60,12 @@ int64_t parse_bound(const std::string& text) {
             largest_bound);
     }
     return *size;
+}
+
+std::string code_of_rule(const std::string& word) {
+    const Rule* rule = find_rule(trim(word));
+    if (rule == nullptr) throw bad_input("'{}' is no rule. 'trtmend rules' lists their codes, such as TM101.", word);
+    return std::string(rule->code);
 }
 
 class Parser {
@@ -72,6 +86,7 @@ public:
             add_model_command("build", "Repair, verify, build an engine with the installed TensorRT, and run it");
         add_repair_flags(build);
         add_builder_flags(build);
+        add_build_flags(build);
         add_target_flags(add_model_command("check", "List every fault, with its cause and its repair"));
         add_repair_flags(add_model_command("fix", "Repair and verify; needs neither TensorRT nor a GPU"));
         CLI::App& verify = add_model_command("verify", "Compare a model with another, or with an engine");
@@ -82,6 +97,8 @@ public:
         add_builder_choice(verify);
         add_plugin_flag(verify);
         add_run_flags(verify, "It was built with --noTF32, so allow only the error of FP32");
+        add_explain_command();
+        add_reduce_command();
         app_.add_subcommand("rules", "Print the rule reference");
         app_.add_subcommand("operators", "Print which TensorRT accepts each operator, and which trtmend repairs");
         add_builder_choice(*app_.add_subcommand("doctor", "List the TensorRT installations that trtmend finds"));
@@ -101,15 +118,18 @@ public:
             throw bad_input("{}. See 'trtmend --help'.", error.what());
         }
         const CLI::App& command = *app_.get_subcommands()[0];
-        invocation_.wants_json = raw_.format == "json";
+        if (raw_.format != "text") invocation_.format = raw_.format == "json" ? Format::Json : Format::Sarif;
         for (const std::string& extra : command.remaining()) throw unexpected_argument(extra, command.get_name());
         invocation_.command = command.get_name();
         if (command.get_option_no_throw("MODEL") != nullptr) convert();
+        if (invocation_.command == "explain") convert_log(command.count("LOG") > 0);
     }
 
 private:
     CLI::App& add_model_command(const std::string& name, const std::string& description) {
         CLI::App& command = *app_.add_subcommand(name, description);
+        const bool has_findings = name != "explain" && name != "reduce";
+        if (name == "explain") command.add_option("LOG", raw_.log, "A log, - for stdin, or a rule's code");
         command.allow_extras()->footer("");
         command.option_defaults()->take_last();
         command.add_option("MODEL", raw_.model, "An .onnx or .onnxtxt file");
@@ -120,8 +140,44 @@ private:
         command.add_option("--maxShapes", request_.shapes.max, "The largest")->group(shapes);
         command.add_option("--shapes", request_.shapes.shapes, "The only, for an input without the other flags")
             ->group(shapes);
-        command.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember({"text", "json"}));
+        std::vector<std::string> formats{"text", "json"};
+        if (has_findings) formats.emplace_back("sarif");
+        command.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember(formats));
+        if (has_findings) command.add_option("--report", raw_.page, "Also write the report as one HTML page");
         return command;
+    }
+
+    void add_explain_command() {
+        add_model_command("explain", "Find the cause in a TensorRT log, or print a rule's page")
+            .add_option("--target", request_.target, "The TensorRT that wrote the log, if the log does not say");
+    }
+
+    void add_reduce_command() {
+        CLI::App& command = add_model_command("reduce", "Shrink a failing model to one that can be shared");
+        command.add_option("-o,--output", raw_.other_model, "By default NAME.reduced.onnx");
+        const std::string group = "What to keep, if not the builder's error";
+        auto* finding = command.add_option("--finding", raw_.finding, "A finding of this rule")->group(group);
+        auto* test = command
+                         .add_option("--test", raw_.test,
+                                     "This command's exit status and error; {} is the model, {shapes} its shape flags")
+                         ->group(group)
+                         ->excludes(finding);
+        command
+            .add_flag("--mismatch", request_.reduce_options.keeps_mismatch, "An engine that differs from ONNX Runtime")
+            ->group(group)
+            ->excludes(finding)
+            ->excludes(test);
+        command.add_option("--target", request_.target, "For --finding");
+        command.add_flag("--static-shapes", request_.wants_static_shapes, "For --finding")->needs(finding);
+        command.add_option("--reduce-seconds", raw_.reduce_seconds, "Time budget")
+            ->check(CLI::Range(0.0, longest_time_budget))
+            ->capture_default_str();
+        command.add_option("--trial-seconds", raw_.trial_seconds, "A trial that takes longer counts as a hang")
+            ->check(CLI::Range(0.0, longest_time_budget));
+        add_builder_choice(command);
+        add_plugin_flag(command);
+        add_builder_flags(command);
+        add_device_flags(command, "Never round float to TF32");
     }
 
     void add_builder_choice(CLI::App& command) {
@@ -143,10 +199,14 @@ private:
         command.add_flag("--int8", request_.precision.has_int8, what + "int8")->group("Precision");
     }
 
-    void add_run_flags(CLI::App& command, const std::string& about_tf32) {
+    void add_device_flags(CLI::App& command, const std::string& about_tf32) {
         command.add_flag("--noTF32", request_.builder_settings.no_tf32, about_tf32);
         command.add_option("--device", request_.builder_settings.device, "The GPU's index")
             ->check(CLI::NonNegativeNumber);
+    }
+
+    void add_run_flags(CLI::App& command, const std::string& about_tf32) {
+        add_device_flags(command, about_tf32);
         command.add_option("--save-outputs", raw_.saved_outputs, "A folder for the engine's outputs on --inputs")
             ->needs("--inputs");
     }
@@ -163,6 +223,10 @@ private:
             ->allow_extra_args(false);
         command.add_option("--nms", raw_.nms, "The form of NonMaxSuppression; auto chooses by size")
             ->check(CLI::IsMember(nms_choices()));
+        command.add_option("--ignore", raw_.ignored, "Do not look for the faults of these rules, as in TM101,TM203")
+            ->delimiter(',')
+            ->take_all()
+            ->allow_extra_args(false);
         add_plugin_flag(command);
         command
             .add_option("--assume-plugin", request_.assumed_plugins,
@@ -210,21 +274,30 @@ private:
     void add_builder_flags(CLI::App& command) {
         BuilderSettings& settings = request_.builder_settings;
         command.option_defaults()->group("Builder, as in trtexec");
-        command.add_option("--saveEngine", raw_.engine, "Where to save the engine; by default NAME.engine");
         command.add_option("--memPoolSize", raw_.pools, "workspace:MiB")->take_all()->allow_extra_args(false);
         command.add_option("--workspace", raw_.workspace, "MiB");
         command.add_flag("--stronglyTyped", settings.strongly_typed, "Take every type from the model");
-        add_run_flags(command, "Never round float to TF32");
-        command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_option("--tacticSources", raw_.tactic_sources, "As in -CUDNN,+CUBLAS");
         command.add_option("--preview", raw_.previews, "As in +fasterDynamicShapes0805");
+        command.add_flag("--verbose", invocation_.is_verbose, "Show TensorRT's log");
+    }
+
+    void add_build_flags(CLI::App& command) {
+        command.add_option("--saveEngine", raw_.engine, "Where to save the engine; by default NAME.engine");
+        add_run_flags(command, "Never round float to TF32");
+        command.add_option("--timingCacheFile", raw_.timing_cache, "Read and update this timing cache");
         command.add_flag("--skipInference,--buildOnly", raw_.skips_inference, "Do not run the engine")
             ->excludes("--save-outputs");
         command
             .add_option("--max-rebuilds", request_.most_rebuilds, "Builds that may look for the cause of a mismatch")
             ->check(CLI::NonNegativeNumber)
             ->capture_default_str();
-        command.add_flag("--verbose", invocation_.is_verbose, "Show TensorRT's log as well as saving it");
+        command.add_option("--max-retries", request_.most_retries, "Stronger repairs that may follow a refusal")
+            ->check(CLI::NonNegativeNumber)
+            ->capture_default_str();
+        command.add_option("--retry-seconds", raw_.retry_seconds, "Time budget for those, and for a reduced model")
+            ->check(CLI::Range(0.0, longest_time_budget))
+            ->capture_default_str();
     }
 
     void convert() {
@@ -233,7 +306,8 @@ private:
             raw_.model = raw_.inputs.back();
             raw_.inputs.pop_back();
         }
-        if (raw_.model.empty() == raw_.onnx.empty()) {
+        const bool needs_none = invocation_.command == "explain" && raw_.model.empty();
+        if (raw_.model.empty() == raw_.onnx.empty() && !needs_none) {
             throw bad_input("give one model, as in 'trtmend {} model.onnx' or with --onnx=model.onnx.",
                             invocation_.command);
         }
@@ -251,6 +325,10 @@ private:
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));
+        for (const std::string& word : raw_.ignored) request_.ignored_rules.insert(code_of_rule(word));
+        request_.page = raw_.page;
+        request_.retry_budget = Seconds(raw_.retry_seconds);
+        convert_reduce_options();
 
         BuilderSettings& settings = request_.builder_settings;
         settings.timing_cache = raw_.timing_cache;
@@ -258,6 +336,25 @@ private:
         if (!raw_.pools.empty()) settings.memory_pools = parse_memory_pools(join(raw_.pools, ","));
         if (!raw_.previews.empty()) settings.previews = parse_previews(raw_.previews);
         if (!raw_.tactic_sources.empty()) settings.tactic_sources = parse_tactic_sources(raw_.tactic_sources);
+    }
+
+    void convert_reduce_options() {
+        ReduceOptions& options = request_.reduce_options;
+        options.time_budget = Seconds(raw_.reduce_seconds);
+        if (raw_.trial_seconds) options.trial_limit = Seconds(*raw_.trial_seconds);
+        if (!raw_.finding.empty()) options.finding = code_of_rule(raw_.finding);
+        options.test = command_words(raw_.test).value_or(std::vector<std::string>{});
+        if (options.test.empty() && !raw_.test.empty())
+            throw bad_input("cannot read the command of --test. Close its quotes, as in --test 'trtexec --onnx={{}}'.");
+    }
+
+    void convert_log(bool is_given) {
+        if (!is_given && is_terminal(stdin))
+            throw bad_input("give a log, as in 'trtmend explain build.log', or - to paste one.");
+        request_.log = raw_.log;
+        if (fs::exists(request_.log)) return;
+        const bool is_like_a_code = lowercase(raw_.log).starts_with("tm") && parse_integer(raw_.log.substr(2));
+        invocation_.rule = find_rule(is_like_a_code ? code_of_rule(raw_.log) : raw_.log);
     }
 
     CLI::App app_{"", "trtmend"};
@@ -273,10 +370,12 @@ void parse_arguments(std::vector<std::string> arguments, Invocation& invocation)
     const std::string first = arguments[0];
     if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"})) {
         arguments.insert(arguments.begin(), "build");
-    } else if (!first.starts_with('-') &&
-               !is_one_of(first, {"build", "check", "fix", "verify", "rules", "operators", "doctor"})) {
+    } else if (!first.starts_with('-') && !is_one_of(first, {"build", "check", "fix", "verify", "explain", "reduce",
+                                                             "rules", "operators", "doctor"})) {
         throw bad_input(
-            "'{}' is not a command. Start with build, check, fix or verify, as in 'trtmend build model.onnx'.", first);
+            "'{}' is not a command. Start with build, check, fix, verify, explain or reduce, as in 'trtmend build "
+            "model.onnx'.",
+            first);
     }
     Parser(invocation).parse(std::move(arguments));
 }

@@ -7,12 +7,16 @@
 
 namespace trtmend {
 
+enum class Format { Text, Json, Sarif };
+
 struct Invocation {
     /// Empty if `text` is all there is to do, as for --help.
     std::string command;
     std::string text;
     Request request;
-    bool wants_json = false;
+    Format format = Format::Text;
+    /// For `explain CODE`.
+    const Rule* rule = nullptr;
     bool is_verbose = false;
 };
 

@@ -14,7 +14,7 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
             {"--saveEngine", "--memPoolSize",   "--workspace",       "--stronglyTyped", "--noTF32",  "--device",
              "--plugins",    "--staticPlugins", "--timingCacheFile", "--tacticSources", "--preview", "--skipInference",
              "--buildOnly",  "--verbose",       "--max-rebuilds",    "--save-outputs",  "--fp16",    "--bf16",
-             "--int8",       "--triton"})) {
+             "--int8",       "--triton",        "--max-retries",     "--retry-seconds"})) {
         return bad_input("{} is a flag of 'trtmend build', not of '{}'. Drop it, or run 'trtmend build'.", flag,
                          command);
     }

@@ -7,13 +7,35 @@
 namespace trtmend {
 namespace {
 
-Report run_on_model(Invocation& invocation) {
+/// The status line is gone before the result is printed.
+template <typename Result>
+Result with_status(Invocation& invocation, Result (*command)(const Request&)) {
     StatusLine status(invocation.is_verbose);
-    Request& request = invocation.request;
-    request.progress = status.progress();
-    if (invocation.command == "check") return check(request);
-    if (invocation.command == "fix") return fix(request);
-    return invocation.command == "verify" ? verify(request) : build(request);
+    invocation.request.progress = status.progress();
+    return command(invocation.request);
+}
+
+template <typename Result>
+ExitCode print(const Invocation& invocation, const Result& result) {
+    fmt::print("{}", invocation.format == Format::Json ? to_json(result) : to_text(result));
+    return result.exit_code();
+}
+
+Report run_on_model(Invocation& invocation) {
+    if (invocation.command == "check") return with_status(invocation, check);
+    if (invocation.command == "fix")
+        return with_status<Report>(invocation, [](const Request& one) { return fix(one); });
+    return with_status(invocation, invocation.command == "verify" ? verify : build);
+}
+
+void write_page(const Report& report, const fs::path& path) {
+    if (is_same_file(path, report.other_model))
+        throw bad_input("--report would overwrite {}. Give it another name.", path.string());
+    const ScratchFolder stage(path);
+    write_file(stage / path.filename(), to_html(report));
+    stage.publish(path.filename());
+    if (!report.findings.empty() && !find_program("dot"))
+        std::fputs("trtmend: the page has no drawings, since Graphviz's dot is not on PATH.\n", stderr);
 }
 
 ExitCode run(Invocation& invocation) {
@@ -30,13 +52,25 @@ ExitCode run(Invocation& invocation) {
         fmt::print("{}", to_text(found));
         return found.builders.empty() ? ExitCode::Missing : ExitCode::Done;
     }
+    if (const Rule* rule = invocation.rule) {
+        fmt::print("{}", invocation.format == Format::Json ? to_json(*rule) : rule_page(*rule));
+        return ExitCode::Done;
+    }
+    if (invocation.command == "explain") return print(invocation, with_status(invocation, explain));
+    if (invocation.command == "reduce") return print(invocation, with_status(invocation, reduce));
     const Report report = run_on_model(invocation);
-    fmt::print("{}", invocation.wants_json ? to_json(report) : to_text(report));
+    if (!invocation.request.page.empty()) write_page(report, invocation.request.page);
+    if (invocation.format == Format::Sarif) {
+        fmt::print("{}", to_sarif(report));
+    } else {
+        fmt::print("{}", invocation.format == Format::Json ? to_json(report) : to_text(report));
+    }
     return report.exit_code;
 }
 
 ExitCode fail(const Error& error, const Invocation& invocation) {
-    if (invocation.wants_json) std::fputs(to_json(error).c_str(), stdout);
+    if (invocation.format != Format::Text)
+        std::fputs((invocation.format == Format::Json ? to_json(error) : to_sarif(error)).c_str(), stdout);
     std::fputs(("trtmend: " + printable(error.what()) + "\n").c_str(), stderr);
     return error.code();
 }

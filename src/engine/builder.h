@@ -30,6 +30,7 @@ struct BuildWatcher {
     std::function<void(std::string_view)> on_log_line;
     std::function<void(std::string_view)> on_phase;
     std::function<void()> on_tick;
+    std::optional<Seconds> time_limit;
 };
 
 /// Drives one installation, always in a child process.

@@ -73,7 +73,7 @@ public:
                 watcher.on_log_line(line);
             }
         };
-        const Answer answer = ask_worker(installation.program, request, {on_line, watcher.on_tick});
+        const Answer answer = ask_worker(installation.program, request, {on_line, watcher.on_tick, watcher.time_limit});
 
         const std::string stage = answer["stage"];
         const std::string message = one_line(answer["message"]);

@@ -112,9 +112,7 @@ std::vector<std::string> trtexec_flags(const BuildJob& job, Release release) {
 }
 
 std::string trtexec_command(const BuildJob& job, Release release) {
-    std::vector<std::string> words = trtexec_flags(job, release);
-    for (std::string& word : words) word = shell_word(word);
-    return (release.is_rtx ? "tensorrt_rtx " : "trtexec ") + join(words, " ");
+    return (release.is_rtx ? "tensorrt_rtx " : "trtexec ") + shell_command(trtexec_flags(job, release));
 }
 
 }  // namespace trtmend

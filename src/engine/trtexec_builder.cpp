@@ -23,7 +23,7 @@ public:
             lacks_gpu |= line.starts_with("Cuda failure");
             watcher.on_log_line(line);
         };
-        const ExitStatus status = run_program(command, {on_line, watcher.on_tick});
+        const ExitStatus status = run_program(command, {on_line, watcher.on_tick, watcher.time_limit});
         if (status.succeeded() && fs::exists(job.engine)) return "";
         if (lacks_gpu)
             throw missing("trtexec finds no usable GPU. Run 'trtmend fix' here, and build where the engine will run.");
@@ -38,11 +38,9 @@ std::optional<Installation> from_banner(std::string_view line, const fs::path& p
     const auto number =
         at == std::string_view::npos ? std::nullopt : parse_integer(line.substr(at + 2, line.find(']', at) - at - 2));
     if (!number) return std::nullopt;
-    const int64_t major_unit = *number >= 10000 ? 10000 : 1000;
-    const Release release{false, static_cast<int>(*number / major_unit), static_cast<int>(*number % major_unit / 100)};
+    const auto [release, version] = release_of_banner(*number);
     const bool is_rtx = contains(line, "RTX") || program.filename() == "tensorrt_rtx";
-    return Installation{is_rtx ? Release::rtx() : release, fmt::format("{}.{}", release.text(), *number % 100),
-                        program};
+    return Installation{is_rtx ? Release::rtx() : release, version, program};
 }
 
 }  // namespace

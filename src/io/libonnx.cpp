@@ -3,6 +3,7 @@
 #include <onnx/checker.h>
 #include <onnx/defs/function.h>
 #include <onnx/defs/parser.h>
+#include <onnx/defs/printer.h>
 #include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
@@ -92,6 +93,25 @@ ValueType from_proto(const onnx::TypeProto& proto) {
     return type;
 }
 
+/// The printer leaves out the raw bytes of narrow types, but prints their numbers.
+void make_printable(onnx::TensorProto& proto) {
+    const auto type = static_cast<DataType>(proto.data_type());
+    if (!proto.has_raw_data() || !is_numeric(type) || bits_of(type) > 16) return;
+    const Tensor tensor{is_float(type) ? DataType::UInt16 : type, {proto.dims().begin(), proto.dims().end()}, Bytes::own(proto.raw_data())};
+    for (const int64_t number : tensor.integers()) proto.add_int32_data(static_cast<int32_t>(number));
+    proto.clear_raw_data();
+}
+
+void make_printable(onnx::GraphProto& graph) {
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) make_printable(tensor);
+    for (onnx::NodeProto& node : *graph.mutable_node()) {
+        for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+            if (attribute.has_t()) make_printable(*attribute.mutable_t());
+            if (attribute.has_g()) make_printable(*attribute.mutable_g());
+        }
+    }
+}
+
 }  // namespace
 
 std::string parse_text(std::string_view text) {
@@ -106,6 +126,12 @@ std::string parse_text(std::string_view text) {
         complaint = error.what();
     }
     throw wire::Malformed(one_line(complaint).substr(0, 300));
+}
+
+std::string to_text(const Model& model) {
+    auto proto = parsed<onnx::ModelProto>(encode_model(model));
+    make_printable(*proto.mutable_graph());
+    return onnx::ProtoToString(proto);
 }
 
 std::unique_ptr<Model> inline_functions(const Model& model) {

@@ -15,6 +15,9 @@ namespace trtmend::libonnx {
 /// Turns ONNX's text syntax into an encoded ModelProto. Throws wire::Malformed.
 std::string parse_text(std::string_view text);
 
+/// The reverse, for a small model: every weight is copied and printed.
+std::string to_text(const Model& model);
+
 /// A copy in which local functions are replaced by their bodies.
 std::unique_ptr<Model> inline_functions(const Model& model);
 /// A copy in another opset; null if libonnx cannot convert it.

@@ -150,6 +150,11 @@ Message encode_model(const Model& model, const PlaceExternal& place) {
 
 Message encode_bare_node(const Node& node) { return Encoder{.with_subgraphs = false}.node(node); }
 
+std::string encode_sequence_type(DataType type) {
+    const Message sequence = Message().message(field::type::element_type, encode_tensor_type({type}));
+    return Message().message(field::type::sequence, sequence).flatten();
+}
+
 Message encode_attributes(const Node& node) { return Encoder{.with_subgraphs = false}.attributes(node); }
 
 }  // namespace trtmend

@@ -31,7 +31,7 @@ namespace value_info {
 constexpr uint32_t name = 1, type = 2;
 }
 namespace type {
-constexpr uint32_t tensor = 1, element_type = 1, shape = 2, dim = 1, dim_size = 1, dim_name = 2;
+constexpr uint32_t tensor = 1, sequence = 4, element_type = 1, shape = 2, dim = 1, dim_size = 1, dim_name = 2;
 }
 namespace tensor {
 constexpr uint32_t dims = 1, type = 2, floats = 4, int32s = 5, strings = 6, int64s = 7, name = 8, raw = 9, doubles = 10,

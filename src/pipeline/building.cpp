@@ -1,6 +1,7 @@
 #include "pipeline/building.h"
 
 #include "pipeline/engine_run.h"
+#include "pipeline/logged_build.h"
 
 namespace trtmend {
 namespace {
@@ -23,7 +24,9 @@ public:
     bool run() {
         EngineReport& engine = job_.report.engine.value();
         const auto start = Clock::now();
-        engine.failure = build(staged_, "building");
+        BuildResult result = build(staged_, "building");
+        engine.failure = std::move(result.failure);
+        engine.error = std::move(result.error);
         engine.time = Clock::now() - start;
         if (engine.failure.empty()) job_.report.run = run_and_examine();
         log_.close();
@@ -42,7 +45,7 @@ public:
     }
 
 private:
-    std::string build(const BuildJob& one, std::string_view purpose) {
+    BuildResult build(const BuildJob& one, std::string_view purpose) {
         const Progress& progress = job_.request().progress;
         const BuildWatcher watcher{
             .on_log_line =
@@ -61,7 +64,7 @@ private:
                 },
         };
         watcher.on_phase("starting");
-        return builder_.build(one, watcher);
+        return logged_build(builder_, one, watcher);
     }
 
     Candidate candidate_for(Runner& runner, const BuildJob& one) const {
@@ -117,7 +120,7 @@ private:
         BuildJob exact = staged_;
         exact.settings.no_tf32 = true;
         exact.engine = stage / destination_.filename();
-        if (!build(exact, "building again without TF32").empty()) return;
+        if (!build(exact, "building again without TF32").failure.empty()) return;
         if (const fs::path& input = run.verification.value().saved_input; !input.empty()) fs::remove(input);
         run.verification->saved_input.clear();
         run = run_built(exact);
@@ -147,7 +150,7 @@ private:
             BuildJob exposed = staged_;
             exposed.model = model;
             exposed.engine = scratch_ / "exposed.engine";
-            if (std::string failure = build(exposed, "looking for the first wrong tensor"); !failure.empty())
+            if (std::string failure = build(exposed, "looking for the first wrong tensor").failure; !failure.empty())
                 return {{.failure = std::move(failure)}};
             recording.result = run_once(exposed, sample);
             return {recording.result, job_.verifier().agrees_on(candidate, sample)};

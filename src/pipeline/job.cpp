@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "analysis/interface.h"
 #include "io/model_file.h"
@@ -16,6 +17,7 @@ constexpr const char* profile_key = "trtmend.profile";
 constexpr const char* target_key = "trtmend.target";
 constexpr const char* guard_key = "trtmend.guard";
 constexpr const char* current_format = "1";
+constexpr size_t most_drawn_findings = 200;
 
 void check_format(const Model& model, const fs::path& path) {
     const std::string* format = model.find_metadata(format_key);
@@ -120,6 +122,10 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
     calibration_samples_ = read_samples(request.calibration_inputs, *original_);
     if (samples_.empty()) samples_ = calibration_samples_;
     bind_shapes(recorded);
+    if (request.page.empty()) return;
+    check_destination(request.page, "--report");
+    if (!request.other_model.empty() && is_same_file(request.page, request.other_model))
+        throw bad_input("--report would overwrite {}. Give it another name.", request.other_model.string());
 }
 
 void Job::bind_shapes(const Profile& recorded) {
@@ -180,7 +186,8 @@ void Job::require_shape_values() const {
 
 std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) const {
     auto model = in_opset_for(request_.precision, load_model(request_.model));
-    mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds);
+    mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds,
+                            options_);
     model->set_metadata(format_key, current_format);
     model->set_metadata(target_key, report.target.value().target.id());
     model->set_metadata(profile_key, profile_to_json(assumptions_.profile));
@@ -195,12 +202,21 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     report.target->target = report.target->target.with_plugins(operators_of_plugins(request_, *original_));
     report.target->target = report.target->target.with_nms(request_.nms);
     check_precision();
-    const auto plugin = nms_plugin_of(target.target);
-    if (request_.nms == NmsChoice::Plugin && !plugin)
+    if (request_.nms == NmsChoice::Plugin && !nms_plugin_of(target.target))
         throw bad_input("{} comes with no NMS plugin. Drop --nms plugin.", target.target.name());
     rules_ = &rules;
+    options_.ignored = report.ignored_rules = request_.ignored_rules;
+    options_.most_sketches = request_.page.empty() ? 0 : most_drawn_findings;
+    escalate({});
+}
+
+void Job::escalate(std::vector<Escalation> escalations) {
+    options_.escalations = std::move(escalations);
     Mending mending;
     mended_ = mended_copy(mending, SIZE_MAX);
+    exact_.reset();
+    first_guard_node_ = mending.first_guard_node;
+    report.added_outputs.clear();
     if (!mending.unused_bounds.empty()) {
         throw bad_input("--bound names '{}', which needs no bound for this target. {}", mending.unused_bounds[0],
                         mending.bounds.empty() ? "Leave it out, or add --static-shapes."
@@ -208,7 +224,7 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
     }
     if (request_.nms == NmsChoice::Plugin) {
         const auto plugins = std::ranges::count(mended_->graph.nodes, nms_plugin_domain, &Node::domain);
-        report.nms_plugin = {plugin.value(), static_cast<size_t>(plugins)};
+        report.nms_plugin = {nms_plugin_of(report.target.value().target).value(), static_cast<size_t>(plugins)};
     }
     report.bounds = std::move(mending.bounds);
     report.padding = read_padding(*mended_);
@@ -225,6 +241,12 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
         if (repair.finding) repaired.insert(*repair.finding);
     }
     report.repair_count = repaired.size();
+}
+
+std::vector<Node*> Job::exact_nodes() const {
+    std::vector<Node*> nodes = all_nodes(exact_model().graph);
+    std::erase_if(nodes, [&](const Node* node) { return node->id >= first_guard_node_; });
+    return nodes;
 }
 
 Verifier& Job::verifier() {
@@ -310,7 +332,7 @@ bool Job::deliver(const fs::path& path) {
     if (steps) {
         if (narrows && !narrow(latest, *steps / "narrow.onnx", path)) return false;
         if (fs::exists(*steps / "narrow.onnx")) latest = *steps / "narrow.onnx";
-        mended_ = load_model(latest);
+        exact_ = std::exchange(mended_, load_model(latest));
         expose_tensors(*mended_, request_.exposed, report.added_outputs);
         save_model(*mended_, staged);
     }
@@ -325,8 +347,8 @@ BuildJob Job::build_job(const fs::path& model, const fs::path& engine) const {
             engine,
             report.profile.value().profile,
             request_.builder_settings,
-            std::ranges::any_of(all_nodes(mended_->graph), dequantizes),
-            read_precision(*mended_).half.has_value()};
+            std::ranges::any_of(all_nodes(this->model().graph), dequantizes),
+            read_precision(this->model()).half.has_value()};
 }
 
 bool Job::has_open_errors() const { return std::ranges::any_of(report.findings, &Finding::is_open_error); }

@@ -22,6 +22,8 @@ public:
 
     /// Repairs a copy in memory.
     void mend(const TargetChoice& target, const std::vector<Rule>& rules);
+    /// Repairs another copy, with these after the rules.
+    void escalate(std::vector<Escalation> escalations);
     /// `may_run` allows ONNX Runtime to try the guessed sizes.
     void complete_profile(bool may_run);
     /// Writes the repaired model or, if nothing was changed, the original.
@@ -38,6 +40,10 @@ public:
     const Request& request() const { return request_; }
     /// As it is delivered; the original until it is mended.
     const Model& model() const { return mended_ ? *mended_ : *original_; }
+    /// The nodes that an escalation can name: those of the mended model before its guard and its narrowing.
+    std::vector<Node*> exact_nodes() const;
+    const Model& exact_model() const { return exact_ ? *exact_ : model(); }
+    const Assumptions& assumptions() const { return assumptions_; }
     const std::vector<Sample>& samples() const { return samples_; }
     const InputSpace& space() const { return *space_; }
     Verifier& verifier();
@@ -64,7 +70,11 @@ private:
     std::vector<Sample> generated_samples_;
     Assumptions assumptions_;
     const std::vector<Rule>* rules_ = nullptr;
+    MendOptions options_;
     std::unique_ptr<Model> mended_;
+    /// What `mended_` was before it was narrowed.
+    std::unique_ptr<Model> exact_;
+    size_t first_guard_node_ = 0;
     std::vector<AppliedRepair> repairs_;
     std::unique_ptr<InputSpace> space_;
     std::unique_ptr<Verifier> verifier_;

@@ -5,35 +5,12 @@
 #include "engine/triton.h"
 #include "io/model_file.h"
 #include "pipeline/building.h"
+#include "pipeline/choices.h"
 #include "pipeline/engine_run.h"
+#include "pipeline/retrying.h"
 
 namespace trtmend {
 namespace {
-
-TargetChoice choose_target(const Request& request) {
-    if (!request.target.empty()) return {Target::parse(request.target), TargetChoice::Reason::Flag};
-    const Discovery found = discover(request.builder, Search::UsersOwn);
-    if (found.builders.empty()) return {Target::portable(), TargetChoice::Reason::Default};
-    return {Target(found.builders[0]->installation.release), TargetChoice::Reason::Installed};
-}
-
-/// Prefers one that the target names.
-std::unique_ptr<Builder> choose_builder(const Request& request, const std::optional<Target>& target) {
-    const auto is_targeted = [&](Release release) {
-        return target && std::ranges::count(target->releases(), release) > 0;
-    };
-    Discovery found = discover(request.builder, Search::Any, is_targeted(Release::rtx()));
-    if (found.builders.empty()) {
-        throw missing(
-            "found no TensorRT to build with{}. Install one ('pip install tensorrt'), name one with --python or "
-            "--trtexec, or run "
-            "scripts/trtmend, which installs TensorRT-RTX. 'trtmend fix' needs none.",
-            found.problems.empty() ? "" : " (" + join(found.problems, "; ") + ")");
-    }
-    const auto match = std::ranges::find_if(
-        found.builders, [&](const auto& builder) { return is_targeted(builder->installation.release); });
-    return std::move(match != found.builders.end() ? *match : found.builders[0]);
-}
 
 fs::path repaired_model_path(const Request& request, const fs::path& beside) {
     fs::path path =
@@ -154,8 +131,7 @@ Report verify(const Request& request) {
 }
 
 Report build(const Request& request) {
-    const std::optional<Target> named =
-        request.target.empty() ? std::nullopt : std::optional(Target::parse(request.target));
+    const std::optional<Target> named = named_target(request);
     Job job(request, Report::Command::Build);
     job.require_shape_values();
     const fs::path engine =
@@ -166,6 +142,8 @@ Report build(const Request& request) {
     job.check_destination(log, "--saveEngine");
     job.check_destination(wrong_engine_path(engine), "--saveEngine");
     job.check_destination(repaired, "-o");
+    if (!request.page.empty() && (is_same_file(request.page, engine) || is_same_file(request.page, log)))
+        throw bad_input("--report names the engine or its log. Give it another name.");
     const auto triton = triton_folder(request);
     if (!request.builder_settings.timing_cache.empty())
         job.check_destination(request.builder_settings.timing_cache, "--timingCacheFile");
@@ -196,10 +174,11 @@ Report build(const Request& request) {
         job.save(model);
     }
     const BuildJob wanted = job.build_job(model, engine);
-    const std::string config = triton ? triton->config_for(job.model(), wanted.profile, installed) : "";
-    if (!build_and_run(job, *builder, wanted, log)) return job.report;
+    // Before the long build, since it may refuse the model's interface.
+    if (triton) triton->config_for(job.model(), wanted.profile, installed);
+    if (!build_and_run(job, *builder, wanted, log) && !retry_build(job, *builder, wanted, repaired)) return job.report;
     if (triton) {
-        triton->write_engine(config, engine);
+        triton->write_engine(triton->config_for(job.model(), wanted.profile, installed), engine);
         job.report.triton = triton->path();
     }
     const bool fails_other_target = job.has_open_errors() && job.report.target.value().target.releases().size() > 1;

@@ -9,14 +9,16 @@
 #include "bound/nms_plugin.h"
 #include "engine/discovery.h"
 #include "engine/divergence.h"
+#include "explain/blame.h"
 #include "io/padding.h"
 #include "io/shape_spec.h"
 #include "precision/narrowing.h"
+#include "reduce/reducer.h"
 #include "rules/mend.h"
 #include "verify/guess_profile.h"
 #include "verify/verifier.h"
 
-// The library's entry points, one for each command. Each returns a Report, or throws Error for bad input or for
+// The library's entry points, one for each command. Each returns plain data, or throws Error for bad input or for
 // something that the machine lacks.
 
 namespace trtmend {
@@ -26,6 +28,18 @@ struct Progress {
     std::function<void(std::string_view)> on_step;
     std::function<void()> on_tick;
     std::function<void(std::string_view)> on_builder_log;
+};
+
+/// What reduce() keeps. With none of the first three, it is the builder's error.
+struct ReduceOptions {
+    /// A rule's code.
+    std::string finding;
+    /// A program and its arguments, in which `{}` is the model and `{shapes}` its shape flags.
+    std::vector<std::string> test;
+    bool keeps_mismatch = false;
+    Seconds time_budget{3600};
+    /// For one trial. A model that takes longer hangs, which is an error too.
+    std::optional<Seconds> trial_limit;
 };
 
 struct Request {
@@ -62,6 +76,16 @@ struct Request {
     size_t most_rebuilds = 6;
     /// Where the outputs for `inputs` go; empty for nowhere.
     fs::path saved_outputs;
+    /// The codes of rules that detect nothing.
+    std::set<std::string> ignored_rules;
+    /// How many repairs may be tried on a model that the builder refuses, and for how long.
+    size_t most_retries = 12;
+    Seconds retry_budget{900};
+    ReduceOptions reduce_options;
+    /// For explain(): a file, or "-" for stdin.
+    fs::path log;
+    /// Where the caller will write an HTML report. The findings then get drawings.
+    fs::path page;
 };
 
 struct TargetChoice {
@@ -86,6 +110,47 @@ struct VerificationReport {
     fs::path saved_input;
 };
 
+struct Reduction {
+    fs::path model;
+    fs::path output;
+    fs::path bug_report;
+    /// The generated input on which the engine differs.
+    fs::path saved_input;
+    std::string error;
+    ModelSize before;
+    ModelSize after;
+    Profile profile;
+    Naming naming = Naming::Anonymous;
+    std::vector<KeptConstant> constants;
+    size_t trials = 0;
+    bool is_minimal = false;
+    /// The saved file was tried once more, and has the error.
+    bool is_confirmed = false;
+    Seconds time{};
+
+    ExitCode exit_code() const { return is_confirmed ? ExitCode::Done : ExitCode::Failed; }
+};
+
+struct Retry {
+    enum class Result { Built, SameError, OtherError, NotVerified };
+    std::string remedy;
+    /// What it did.
+    std::string repair;
+    std::vector<NodeRef> nodes;
+    Result result = Result::SameError;
+    /// The other error, or why it was not verified.
+    std::string detail;
+};
+
+struct RetryReport {
+    std::string first_failure;
+    std::vector<Retry> retries;
+    bool ran_out_of_budget = false;
+    /// If none helped.
+    std::optional<Reduction> reduction;
+    std::string why_not_reduced;
+};
+
 struct EngineReport {
     Installation builder;
     fs::path log;
@@ -93,6 +158,8 @@ struct EngineReport {
     fs::path path;
     std::string failure;
     Seconds time{};
+    /// The first real one, if the builder failed.
+    std::optional<LoggedError> error;
 };
 
 struct RunReport {
@@ -162,6 +229,31 @@ struct Report {
     std::optional<RunReport> run;
     /// The model's folder in the Triton repository, once it is written.
     fs::path triton;
+    /// After the builder has refused a model that the rules passed.
+    std::optional<RetryReport> retry;
+    std::set<std::string> ignored_rules;
+};
+
+struct Explanation {
+    fs::path log;
+    LogSummary summary;
+    /// The rest is blank without a model.
+    fs::path model;
+    std::vector<NodeRef> nodes;
+    Blame::Basis basis = Blame::Basis::Named;
+    /// What check() finds for the log's TensorRT: behind this error, and otherwise.
+    std::string target;
+    std::vector<Finding> findings;
+    size_t other_errors = 0;
+    /// How the log's shapes do not fit the model.
+    std::string profile_problem;
+    /// Ready for a shell, the likeliest first.
+    std::vector<std::string> commands;
+
+    ExitCode exit_code() const {
+        const bool is_unknown = summary.error && summary.error->cause->kind == Cause::Kind::Unknown && findings.empty();
+        return is_unknown ? ExitCode::Failed : ExitCode::Done;
+    }
 };
 
 Report check(const Request& request);
@@ -169,5 +261,8 @@ Report check(const Request& request);
 Report fix(const Request& request, const std::vector<Rule>& rules = all_rules());
 Report verify(const Request& request);
 Report build(const Request& request);
+/// The request's model may be empty.
+Explanation explain(const Request& request);
+Reduction reduce(const Request& request);
 
 }  // namespace trtmend

@@ -1,35 +1,19 @@
-#include <nlohmann/json.hpp>
-
-#include <array>
 #include <cmath>
 
 #include "base/version.h"
-#include "report/report.h"
+#include "report/json_parts.h"
 
 namespace trtmend {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int report_format = 1;
-
-/// The names of an enum's members, in their order.
-template <typename Enum, typename... Names>
-const char* word_for(Enum member, Names... names) {
-    return std::array<const char*, sizeof...(Names)>{names...}.at(static_cast<size_t>(member));
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 Json node_json(const NodeRef& node) {
     return {{"name", node.name}, {"op", node.op}, {"inside", node.inside}, {"source", or_null(node.source)}};
 }
 
 Json finding_json(const Finding& finding, size_t group) {
-    Json chain = Json::array();
-    for (const NodeRef& node : finding.chain) chain.push_back(node_json(node));
+    const Json chain = nodes_json(finding.chain);
     const bool is_open = finding.status == Finding::Status::Open;
     return {
         {"code", finding.rule->code},
@@ -53,15 +37,6 @@ Json finding_json(const Finding& finding, size_t group) {
          is_open ? Json(finding.outcome.empty() ? "trtmend has no exact rewrite for this" : finding.outcome) : Json()},
         {"advice", is_open ? Json(finding.rule->advice) : Json()},
     };
-}
-
-Json findings_json(const std::vector<Finding>& findings) {
-    Json all(findings.size(), Json());
-    const auto groups = group_findings(findings);
-    for (size_t group = 0; group < groups.size(); ++group) {
-        for (const size_t index : groups[group]) all[index] = finding_json(findings[index], group);
-    }
-    return all;
 }
 
 Json comparison_json(const VerificationReport& checked) {
@@ -183,7 +158,8 @@ Json engine_json(const EngineReport& engine) {
             {"builder", engine.builder.name()},
             {"runtime", runtime_for(engine.builder)},
             {"log", engine.log.string()},
-            {"seconds", engine.time.count()}};
+            {"seconds", engine.time.count()},
+            {"error", engine.error ? error_json(*engine.error) : Json()}};
 }
 
 Json next_steps_json(const NextSteps& steps) {
@@ -192,11 +168,26 @@ Json next_steps_json(const NextSteps& steps) {
     return {{"command", steps.command}, {"provider_options", options}};
 }
 
+}  // namespace
+
+Json nodes_json(const std::vector<NodeRef>& nodes) {
+    Json all = Json::array();
+    for (const NodeRef& node : nodes) all.push_back(node_json(node));
+    return all;
+}
+
+Json findings_json(const std::vector<Finding>& findings) {
+    Json all(findings.size(), Json());
+    const auto groups = group_findings(findings);
+    for (size_t group = 0; group < groups.size(); ++group) {
+        for (const size_t index : groups[group]) all[index] = finding_json(findings[index], group);
+    }
+    return all;
+}
+
 Json envelope(ExitCode code) {
     return {{"format", report_format}, {"trtmend", trtmend_version}, {"exit_code", static_cast<int>(code)}};
 }
-
-}  // namespace
 
 std::string to_json(const Report& report) {
     Json changes = Json::array();
@@ -227,6 +218,8 @@ std::string to_json(const Report& report) {
         {"run", report.run ? run_json(*report.run) : Json()},
         {"triton", or_null(report.triton.string())},
         {"next_steps", report.next_steps ? next_steps_json(*report.next_steps) : Json()},
+        {"retry", report.retry ? retry_json(*report.retry) : Json()},
+        {"ignored", report.ignored_rules},
     });
     return dump(json);
 }

@@ -26,6 +26,12 @@ public:
     }
     std::string text() const { return printable(text_); }
 
+    static std::string byte_size(int64_t bytes) {
+        constexpr double kibi = 1024;
+        const double kibibytes = static_cast<double>(bytes) / kibi;
+        return kibibytes < kibi ? fmt::format("{:.1f} KiB", kibibytes) : fmt::format("{:.1f} MiB", kibibytes / kibi);
+    }
+
     /// With commas, and cut short.
     static std::string listed(std::vector<std::string> names) {
         if (names.size() > most_names_listed) {

@@ -28,6 +28,12 @@ std::string runtime_for(const Installation& builder) {
     return fmt::format("the TensorRT {} runtime, on a GPU of the kind that built it", builder.version);
 }
 
+std::string rule_page(const Rule& rule) {
+    std::string page = fmt::format("## {} {}\n\n{}.\n\n{}\n\n", rule.code, rule.name, rule.title, rule.problem);
+    if (!rule.repair.empty()) page += fmt::format("**Repair.** {}\n\n", rule.repair);
+    return page + fmt::format("**{}.** {}\n", rule.strategies.empty() ? "What to do" : "Otherwise", rule.advice);
+}
+
 std::string rule_reference() {
     std::string page =
         "# Rules\n\n<!-- Generated from the rules: build/trtmend rules > docs/rules.md -->\n\n"
@@ -35,14 +41,11 @@ std::string rule_reference() {
         "are listed.\n\n"
         "| Code | Fault | Has a repair |\n| --- | --- | --- |\n";
     for (const Rule& rule : all_rules()) {
-        page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
-                            rule.strategies.empty() && !rule.yields_to_bounds ? "no" : "yes");
+        page += fmt::format(
+            "| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
+            rule.strategies.empty() && !rule.yields_to_bounds && &rule != &rule_of_remedies() ? "no" : "yes");
     }
-    for (const Rule& rule : all_rules()) {
-        page += fmt::format("\n## {} {}\n\n{}.\n\n{}\n\n", rule.code, rule.name, rule.title, rule.problem);
-        if (!rule.repair.empty()) page += fmt::format("**Repair.** {}\n\n", rule.repair);
-        page += fmt::format("**{}.** {}\n", rule.strategies.empty() ? "What to do" : "Otherwise", rule.advice);
-    }
+    for (const Rule& rule : all_rules()) page += "\n" + rule_page(rule);
     return page;
 }
 

@@ -7,9 +7,25 @@
 
 namespace trtmend {
 
+enum class Section { All, Findings, Changes, Verification, Outcome };
+
 std::string to_text(const Report& report);
+std::string to_text(const Report& report, Section section);
 std::string to_json(const Report& report);
 std::string to_json(const Error& error);
+std::string to_text(const Explanation& explanation);
+std::string to_json(const Explanation& explanation);
+std::string to_text(const Reduction& reduction);
+std::string to_json(const Reduction& reduction);
+/// SARIF 2.1.0.
+std::string to_sarif(const Report& report);
+std::string to_sarif(const Error& error);
+/// One page that needs no other file. Its drawings need Graphviz's `dot`; without it, the page says so.
+std::string to_html(const Report& report);
+
+/// One rule's part of the reference.
+std::string rule_page(const Rule& rule);
+std::string to_json(const Rule& rule);
 
 /// The rule reference, in Markdown.
 std::string rule_reference();

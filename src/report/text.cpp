@@ -1,56 +1,42 @@
 #include <algorithm>
 
+#include "report/failures_text.h"
+#include "report/findings_text.h"
 #include "report/report.h"
 #include "report/results_text.h"
 
 namespace trtmend {
 namespace {
 
-constexpr size_t longest_chain_shown = 8;
-
-std::string chain_text(const std::vector<NodeRef>& chain) {
-    std::vector<std::string> links;
-    links.reserve(chain.size());
-    for (size_t i = 0; i < chain.size(); ++i)
-        links.push_back(i == 0 || i + 1 == chain.size() ? chain[i].text() : chain[i].op);
-    if (links.size() > longest_chain_shown) {
-        links.erase(links.begin() + 4, links.end() - 3);
-        links[3] = "...";
-    }
-    return join(links, " -> ");
-}
-
-std::string shell_words(std::vector<std::string> words) {
-    for (std::string& word : words) word = shell_word(word);
-    return join(words, " ");
-}
-
-std::string byte_size(int64_t bytes) {
-    constexpr double kibi = 1024;
-    const double kibibytes = static_cast<double>(bytes) / kibi;
-    return kibibytes < kibi ? fmt::format("{:.1f} KiB", kibibytes) : fmt::format("{:.1f} MiB", kibibytes / kibi);
-}
-
 class TextReport : Page {
 public:
     explicit TextReport(const Report& report) : report_(report) {}
 
-    std::string render() {
-        if (report_.target) add_findings(*report_.target);
-        if (report_.target) add_changes();
-        if (report_.command != Report::Command::Check && (report_.target || !report_.run)) add_verification();
-        if (report_.precision) add_precision(*this, report_);
-        if (report_.command == Report::Command::Check) add_check_advice();
-        if (report_.command == Report::Command::Fix || report_.command == Report::Command::Build) add_files();
-        if (report_.engine) add_engine(*report_.engine);
-        if (report_.run) add_run(*this, report_);
-        if (!report_.triton.empty()) add_triton();
-        if (report_.next_steps) add_next_steps(*report_.next_steps);
-        if (report_.profile && (report_.engine || report_.next_steps)) add_guessed_shapes(*report_.profile);
+    std::string render(Section section) {
+        const auto shows = [&](Section part) { return section == Section::All || section == part; };
+        if (report_.target && shows(Section::Findings)) add_findings(*report_.target);
+        if (report_.target && shows(Section::Changes)) add_changes();
+        const bool compares_models = report_.command != Report::Command::Check && (report_.target || !report_.run);
+        if (compares_models && shows(Section::Verification)) add_verification();
+        if (report_.precision && shows(Section::Verification)) add_precision(*this, report_);
+        if (shows(Section::Outcome)) add_outcome();
         return text();
     }
 
 private:
+    void add_outcome() {
+        if (report_.command == Report::Command::Check) add_check_advice();
+        if (report_.command == Report::Command::Fix || report_.command == Report::Command::Build) add_files();
+        const bool is_built = report_.engine && !report_.engine->error;
+        if (report_.retry && is_built) add_retries(*this, *report_.retry, true);
+        if (report_.engine) add_engine(*report_.engine);
+        if (report_.retry && !is_built) add_retries(*this, *report_.retry, false);
+        if (report_.run) add_run(*this, report_);
+        if (!report_.triton.empty()) add_triton();
+        if (report_.next_steps) add_next_steps(*report_.next_steps);
+        if (report_.profile && (report_.engine || report_.next_steps)) add_guessed_shapes(*report_.profile);
+    }
+
     template <typename Predicate>
     size_t count(Predicate predicate) const {
         return std::ranges::count_if(report_.findings, predicate);
@@ -65,34 +51,11 @@ private:
         line("{}, for {}{}: {}{}", report_.model.string(), choice.target.name(), reason,
              errors == 0 ? "no errors" : counted(errors, "error"),
              warnings == 0 ? "" : ", " + counted(warnings, "warning"));
-        for (const auto& group : group_findings(report_.findings)) add_group(group);
-    }
-
-    void add_group(const std::vector<size_t>& group) {
-        const Finding& finding = report_.findings[group[0]];
+        add_finding_groups(*this, report_.findings, report_.command == Report::Command::Check);
+        if (report_.ignored_rules.empty()) return;
         gap();
-        line("{} {}: {}{}", finding.severity == Severity::Error ? "error" : "warning", finding.rule->code,
-             finding.rule->title, group.size() > 1 ? fmt::format(" ({} times)", group.size()) : "");
-        field("cause", finding.cause ? finding.cause->text() + ": " + finding.summary : finding.summary);
-        if (finding.cause) field("inside", join(finding.cause->inside, " > "));
-        if (finding.cause) field("source", finding.cause->source);
-        if (finding.chain.size() > (finding.cause ? 1 : 0)) field("chain", chain_text(finding.chain));
-        field("TensorRT", finding.is_silent && finding.tensorrt_message.empty()
-                              ? "builds it without a word, and computes something else"
-                              : finding.tensorrt_message);
-        std::vector<std::string> others;
-        for (size_t i = 1; i < group.size(); ++i) others.push_back(report_.findings[group[i]].place());
-        field("also", listed(others));
-
-        const char* label = report_.command == Report::Command::Check ? "repair" : "repaired";
-        if (finding.status == Finding::Status::Repaired)
-            field(label, finding.outcome + (finding.relies_on_profile ? " (within the profile)" : ""));
-        if (finding.status == Finding::Status::GoneWithAnotherRepair) field(label, "goes away with another repair");
-        if (finding.status != Finding::Status::Open) return;
-        if (finding.severity == Severity::Error || !finding.outcome.empty()) {
-            field("no repair", finding.outcome.empty() ? "trtmend has no exact rewrite for this" : finding.outcome);
-        }
-        field("to do", finding.rule->advice);
+        line("NOT LOOKED FOR, by --ignore: {}",
+             join(std::vector(report_.ignored_rules.begin(), report_.ignored_rules.end()), ", "));
     }
 
     void add_changes() {
@@ -143,7 +106,7 @@ private:
                 break;
             }
             line("  {}: {}, {}{}", bound.name, bound.size, bound.is_proven ? "proven" : "ASSUMED",
-                 bound.largest_tensor_bytes ? "; largest tensor " + byte_size(*bound.largest_tensor_bytes) : "");
+                 bound.largest_tensor_bytes ? "; largest tensor " + Page::byte_size(*bound.largest_tensor_bytes) : "");
         }
         if (!bounds.empty() && !bounds[0].is_proven) {
             line(
@@ -178,7 +141,8 @@ private:
         const size_t open = count(&Finding::is_open_error);
         const bool is_built = report_.engine && report_.engine->failure.empty();
         gap();
-        if (report_.repair_count == 0 && open == 0) line("No repair was needed.");
+        if (report_.repair_count == 0 && open == 0)
+            line("{}", report_.engine && report_.engine->error ? "No rule found a fault." : "No repair was needed.");
         const char* repaired = open > 0 && !is_built ? "PARTLY repaired" : "Repaired";
         const char* otherwise = report_.precision || !report_.added_outputs.empty() ? "Rewritten" : "Unchanged";
         if (!report_.other_model.empty())
@@ -199,6 +163,7 @@ private:
         }
         if (!engine.failure.empty()) {
             line("NO ENGINE. With {}, {}", engine.builder.name(), engine.failure);
+            if (engine.error && !engine.error->cause->may_lie_in_graph()) add_cause(*this, *engine.error);
             line("The whole log is in {}.", engine.log.string());
             return;
         }
@@ -232,7 +197,7 @@ private:
                  range.min == range.max ? "" : " to " + join(range.max, "x"), range.holds_values ? " (values)" : "");
         }
         line("For a wider range, adjust and add:");
-        line("  {}", shell_words(shape_flags(working.wider)));
+        line("  {}", shell_command(shape_flags(working.wider)));
     }
 
     const Report& report_;
@@ -240,6 +205,8 @@ private:
 
 }  // namespace
 
-std::string to_text(const Report& report) { return TextReport(report).render(); }
+std::string to_text(const Report& report) { return to_text(report, Section::All); }
+
+std::string to_text(const Report& report, Section section) { return TextReport(report).render(section); }
 
 }  // namespace trtmend

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "bound/boxing.h"
 #include "rewrite/branches.h"
 #include "rewrite/edit.h"
+#include "rules/bounding.h"
 
 namespace trtmend {
 namespace {
@@ -162,6 +164,13 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
         homes);
     outcome.is_always_right = !has_inlined && !merges_twins;
     return outcome;
+}
+
+Outcome pad_branches(Workshop& shop, const Fault& fault) {
+    if (!is_if(fault)) return declined();
+    return reshaped_unless(box_branch_outputs(*fault.node, shop.facts, shop.bounds),
+                           "pads the results of both branches to one shape, and cuts them to length after the If",
+                           both_homes(*fault.node));
 }
 
 Outcome select_with_where(Workshop& shop, const Fault& fault) {

@@ -15,6 +15,7 @@ Outcome inline_decided_if(Workshop& shop, const Fault& fault);
 Outcome inline_only_working_branch(Workshop& shop, const Fault& fault);
 Outcome merge_branches(Workshop& shop, const Fault& fault);
 Outcome sink_into_branches(Workshop& shop, const Fault& fault);
+Outcome pad_branches(Workshop& shop, const Fault& fault);
 Outcome select_with_where(Workshop& shop, const Fault& fault);
 
 }  // namespace trtmend

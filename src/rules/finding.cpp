@@ -34,14 +34,14 @@ std::vector<Frame> frames_of(const std::string& trace) {
     return frames;
 }
 
+}  // namespace
+
 NodeRef refer_to(const Node& node) {
     NodeRef ref{display_name(node), node.op, {}, source_location(node)};
     for (const Node* owner = node.graph->owner; owner != nullptr; owner = owner->graph->owner)
         ref.inside.insert(ref.inside.begin(), describe(*owner));
     return ref;
 }
-
-}  // namespace
 
 std::string source_location(const Node& node) {
     std::string trace = node.doc;

@@ -4,6 +4,7 @@
 
 namespace trtmend {
 
+NodeRef refer_to(const Node& node);
 Finding describe_fault(const Rule& rule, const Fault& fault);
 
 /// The line of the user's code that made this node, from the stack trace that PyTorch's exporters leave; or "".

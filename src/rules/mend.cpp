@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <tuple>
+#include <utility>
 
 #include "base/error.h"
 #include "io/libonnx.h"
@@ -54,16 +55,25 @@ Outcome drop_untaken_branch(Workshop& shop, const Fault& fault) {
 class Mender {
 public:
     Mender(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
-           size_t most_repairs, const ChosenBounds& bounds)
+           size_t most_repairs, const ChosenBounds& bounds, const MendOptions& options)
         : model_(model),
           target_(target),
           assumptions_(assumptions),
-          rules_(rules),
+          options_(options),
           most_repairs_(most_repairs),
-          ledger_{bounds} {}
+          ledger_{bounds} {
+        for (const Rule& rule : rules) {
+            if (!options.ignored.contains(std::string(rule.code))) rules_.push_back(&rule);
+        }
+    }
 
     Mending run() {
         repair_until_stable();
+        for (const Escalation& escalation : options_.escalations) {
+            escalate(escalation);
+            repair_until_stable();
+        }
+        result_.first_guard_node = model_.node_count();
         const bool needs_guard = std::ranges::any_of(result_.findings, &Finding::relies_on_profile);
         if (needs_guard && !is_at_limit()) {
             if (!add_guard(model_, assumptions_)) {
@@ -96,9 +106,62 @@ private:
     void repair_until_stable() {
         for (size_t round = 0; round < most_rounds; ++round) {
             if (!run_round()) return;
-            tidy(model_);
+            end_round();
         }
         throw std::logic_error("the repairs do not converge");
+    }
+
+    void end_round() {
+        tidy(model_);
+        if (undrawn_.empty()) return;
+        const Analysis facts(model_, assumptions_);
+        for (const size_t index : std::exchange(undrawn_, {}))
+            result_.findings[index].after = sketch_after(footprints_[index], model_, facts);
+    }
+
+    void escalate(const Escalation& escalation) {
+        std::vector<Node*> suspects = all_nodes(model_.graph);
+        std::erase_if(suspects, [&](const Node* node) { return std::ranges::count(escalation.nodes, node->id) == 0; });
+        std::optional<Knowledge> knowledge;
+        for (Node* node : suspects) {
+            std::optional<Task> task;
+            bool is_repaired = false;
+            for (size_t step = 0; step < most_lowerings && node->graph != nullptr && !is_at_limit(); ++step) {
+                if (!knowledge) knowledge.emplace(model_, assumptions_, all_nodes(model_.graph));
+                if (!task) {
+                    const Fault fault{node, "the builder refuses it, or something near it"};
+                    task = {&rule_of_remedies(), fault, add_finding(rule_of_remedies(), fault, *knowledge->assumed)};
+                    result_.findings.back().tensorrt_message = escalation.message;
+                    result_.findings.back().is_uncovered = false;
+                    result_.findings.back().escalation = &escalation - options_.escalations.data();
+                }
+                const Outcome outcome = attempt(*task, {escalation.remedy->strategy}, *knowledge);
+                if (!outcome.is_done) break;
+                is_repaired = true;
+                record(*task, outcome);
+                if (!outcome.outdates_facts) break;
+                end_round();
+                knowledge.reset();
+                if (!escalation.remedy->repeats) break;
+            }
+            if (task && !is_repaired) drop_last_finding();
+        }
+        if (!result_.repairs.empty()) end_round();
+    }
+
+    size_t add_finding(const Rule& rule, const Fault& fault, const Analysis& facts) {
+        Finding& finding = result_.findings.emplace_back(describe_fault(rule, fault));
+        finding.is_uncovered = !result_.repairs.empty();
+        if (result_.findings.size() <= options_.most_sketches) {
+            finding.before = sketch_before(fault, facts);
+            footprints_.emplace_back(fault);
+        }
+        return result_.findings.size() - 1;
+    }
+
+    void drop_last_finding() {
+        result_.findings.pop_back();
+        footprints_.resize(std::min(footprints_.size(), result_.findings.size()));
     }
 
     /// Returns whether it repaired anything.
@@ -112,9 +175,11 @@ private:
             if (is_at_limit()) break;
             if (is_gone(task.fault)) continue;
             const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
-            Finding& finding = result_.findings[task.finding];
+            std::vector<Strategy> strategies = task.rule->strategies;
+            if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
+            first_new_node_ = model_.node_count();
             const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends")
-                                                  : attempt(task, knowledge, finding);
+                                                  : attempt(task, strategies, knowledge);
             record(task, outcome);
             if (outcome.is_done && outcome.outdates_facts) break;
         }
@@ -129,6 +194,9 @@ private:
         finding.status = Finding::Status::Repaired;
         const size_t home = task.fault.blamed() != nullptr ? task.fault.blamed()->home : model_.graph.home;
         result_.repairs.push_back({task.finding, outcome.homes.empty() ? std::vector{home} : outcome.homes});
+        if (task.finding >= footprints_.size()) return;
+        footprints_[task.finding].made.emplace_back(first_new_node_, model_.node_count());
+        undrawn_.insert(task.finding);
     }
 
     /// Tries all faults together and, if something resists, each alone. It takes the profile's facts at once, since
@@ -161,28 +229,24 @@ private:
             if (finding.status == Finding::Status::Open) finding.status = Finding::Status::GoneWithAnotherRepair;
         }
         std::vector<Task> tasks;
-        for (const Rule& rule : rules_) {
+        for (const Rule* rule : rules_) {
             Faults faults;
-            rule.detect(inspection, faults);
+            rule->detect(inspection, faults);
             for (Fault& fault : faults) {
                 const auto id_of = [](const auto* item) { return item != nullptr ? item->id : SIZE_MAX; };
-                const auto key = std::tuple(rule.code, id_of(fault.node), id_of(fault.blamed()),
+                const auto key = std::tuple(rule->code, id_of(fault.node), id_of(fault.blamed()),
                                             fault.node != nullptr ? 0 : id_of(fault.value), fault.operand);
                 const auto [entry, is_new] = known_.try_emplace(key, result_.findings.size());
-                if (is_new) {
-                    result_.findings.push_back(describe_fault(rule, fault));
-                    result_.findings.back().is_uncovered = !result_.repairs.empty();
-                }
+                if (is_new) add_finding(*rule, fault, inspection.facts);
                 result_.findings[entry->second].status = Finding::Status::Open;
-                tasks.push_back({&rule, std::move(fault), entry->second});
+                tasks.push_back({rule, std::move(fault), entry->second});
             }
         }
         return tasks;
     }
 
-    Outcome attempt(const Task& task, const Knowledge& knowledge, Finding& finding) {
-        std::vector<Strategy> strategies = task.rule->strategies;
-        if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
+    Outcome attempt(const Task& task, const std::vector<Strategy>& strategies, const Knowledge& knowledge) {
+        Finding& finding = result_.findings[task.finding];
         std::vector<std::string> reasons;
         for (const Strategy strategy : strategies) {
             const auto repair = [&](Workshop& shop) { return strategy(shop, task.fault); };
@@ -200,8 +264,8 @@ private:
 
     Outcome apply(const std::function<Outcome(Workshop&)>& repair, const Analysis& facts, bool are_best_facts) {
         ledger_.may_assume = are_best_facts;
-        Workshop shop{model_, target_, facts, budget_, ledger_};
-        const size_t first_new = model_.node_count();
+        Workshop shop{model_, target_, facts, budget_, ledger_, rules_};
+        first_new_node_ = model_.node_count();
         Outcome outcome;
         try {
             outcome = repair(shop);
@@ -210,27 +274,33 @@ private:
         } catch (const ExprOverflow& reason) {
             outcome = declined(reason.what());
         }
-        if (!outcome.is_done && model_.node_count() > first_new) remove_nodes_since(model_, first_new);
+        if (!outcome.is_done && model_.node_count() > first_new_node_) remove_nodes_since(model_, first_new_node_);
         return outcome;
     }
 
     Model& model_;
     const Target& target_;
     const Assumptions& assumptions_;
-    const std::vector<Rule>& rules_;
+    const MendOptions& options_;
+    std::vector<const Rule*> rules_;
     size_t most_repairs_;
     BoundLedger ledger_;
     size_t lowerings_ = 0;
     size_t budget_ = most_copied_nodes;
     std::map<std::tuple<std::string_view, size_t, size_t, size_t, size_t>, size_t> known_;
+    /// Of the latest repair.
+    size_t first_new_node_ = 0;
+    /// For the findings that get drawings, which are the first.
+    std::vector<Footprint> footprints_;
+    std::set<size_t> undrawn_;
     Mending result_;
 };
 
 }  // namespace
 
 Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
-             size_t most_repairs, const ChosenBounds& bounds) {
-    return Mender(model, target, assumptions, rules, most_repairs, bounds).run();
+             size_t most_repairs, const ChosenBounds& bounds, const MendOptions& options) {
+    return Mender(model, target, assumptions, rules, most_repairs, bounds, options).run();
 }
 
 }  // namespace trtmend

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "rules/rule.h"
+#include "rules/remedies.h"
+#include "rules/sketch.h"
 
 namespace trtmend {
 
@@ -43,6 +45,11 @@ struct Finding {
     /// What the repair does, or why there is none.
     std::string outcome;
     bool relies_on_profile = false;
+    /// For a remedy, the index of its escalation.
+    size_t escalation = 0;
+    /// Only with MendOptions::most_sketches.
+    Sketch before;
+    Sketch after;
 
     /// "Tile '/Tile'", or the tensor where no node is the cause.
     std::string place() const { return cause ? cause->text() : "'" + tensor + "'"; }
@@ -64,12 +71,32 @@ struct Mending {
     std::vector<BoundReport> bounds;
     /// The names among the chosen bounds that nothing was bounded by.
     std::vector<std::string> unused_bounds;
+    /// Nodes from this id on belong to the guard, and no escalation can name them.
+    size_t first_guard_node = 0;
+};
+
+/// A remedy for nodes that the builder is suspected to refuse.
+struct Escalation {
+    const Remedy* remedy = nullptr;
+    /// Their ids, as the escalations before this one leave them.
+    std::vector<size_t> nodes;
+    /// What the builder printed.
+    std::string message;
+};
+
+struct MendOptions {
+    /// The codes of rules that detect nothing.
+    std::set<std::string> ignored;
+    /// Applied in order, once the rules have nothing left to do.
+    std::vector<Escalation> escalations;
+    /// How many findings get drawings.
+    size_t most_sketches = 0;
 };
 
 /// Detects and repairs until nothing more can be done. It is deterministic, so stopping after `most_repairs` gives the
 /// model as it was at that point of a full run.
 Mending mend(Model& model, const Target& target, const Assumptions& assumptions,
              const std::vector<Rule>& rules = all_rules(), size_t most_repairs = SIZE_MAX,
-             const ChosenBounds& bounds = {});
+             const ChosenBounds& bounds = {}, const MendOptions& options = {});
 
 }  // namespace trtmend

@@ -17,4 +17,10 @@ const std::vector<Rule>& all_rules() {
     return rules;
 }
 
+const Rule* find_rule(std::string_view word) {
+    const auto found = std::ranges::find_if(
+        all_rules(), [&](const Rule& rule) { return is_one_of(lowercase(word), {lowercase(rule.code), rule.name}); });
+    return found != all_rules().end() ? &*found : nullptr;
+}
+
 }  // namespace trtmend

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,8 @@ struct Fault {
     Node* blamed() const { return chain.empty() ? node : chain.back(); }
 };
 
+struct Rule;
+
 using Faults = std::vector<Fault>;
 
 /// What detection looks at.
@@ -69,6 +72,8 @@ struct Workshop {
     /// How many more nodes may be copied.
     size_t& budget;
     BoundLedger& bounds;
+    /// Those that are not ignored.
+    std::span<const Rule* const> rules;
 };
 
 struct Outcome {
@@ -107,5 +112,7 @@ struct Rule {
 
 /// By code.
 const std::vector<Rule>& all_rules();
+/// By its code or its name, in any case; null if there is none.
+const Rule* find_rule(std::string_view word);
 
 }  // namespace trtmend

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rewrite/widen.h"
+
 namespace trtmend {
 
 Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Node* blamed) {
@@ -22,6 +24,18 @@ Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Nod
 bool is_plain_data(const Web& web) {
     return std::ranges::none_of(web.nodes,
                                 [](const Node* node) { return !node->domain.empty() || is_quantized(*node); });
+}
+
+Outcome widen_integer_type(Workshop& shop, const Fault& fault) {
+    const Web web = Web::around(*fault.value, shop.facts);
+    if (!web.is_whole(shop.facts)) return declined();
+    const WideningOptions options{.has_int64 = shop.target.limit("narrowed/int64") == nullptr,
+                                  .reduces_exactly = shop.target.limit("reduces-integers-as-float") == nullptr,
+                                  .keeps_interface = shop.target.limit("type/" + name_of(web.type)) == nullptr};
+    const DataType carrier = carrier_for(web, options);
+    if (const Refusal refusal = widen(web, shop.facts, options)) return declined(*refusal);
+    return {true, fmt::format("computes in {}, wrapping around wherever {} would", name_of(carrier), name_of(web.type)),
+            true};
 }
 
 }  // namespace trtmend

@@ -11,4 +11,7 @@ Fault fault_of(const Web& web, std::string_view problem, const Limit* limit, Nod
 /// Quantized tensors have rules of their own, and an unknown operator's types are its plugin's business.
 bool is_plain_data(const Web& web);
 
+/// Computes the web around the fault's value in a type that the target has.
+Outcome widen_integer_type(Workshop& shop, const Fault& fault);
+
 }  // namespace trtmend

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "base/error.h"
@@ -137,6 +139,15 @@ std::string ExitStatus::text() const {
 
 void set_environment_variable(const char* name, const char* value) {
     setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): called before any thread starts.
+}
+
+std::string system_description() {
+    utsname system{};
+    uname(&system);
+    std::string driver;
+    std::ifstream("/sys/module/nvidia/version") >> driver;
+    return fmt::format("{} {} {}, {}", system.sysname, system.release, system.machine,
+                       driver.empty() ? "no NVIDIA driver found" : "NVIDIA driver " + driver);
 }
 
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher) {

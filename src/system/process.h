@@ -33,6 +33,9 @@ struct ProgramWatcher {
 /// For this process and those that it starts.
 void set_environment_variable(const char* name, const char* value);
 
+/// "Linux 6.8.0 x86_64", and NVIDIA's driver if there is one.
+std::string system_description();
+
 /// Runs a program without a shell. It dies with this process.
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher);
 

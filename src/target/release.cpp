@@ -21,6 +21,12 @@ std::optional<Release> Release::parse(std::string_view text) {
 
 std::string Release::text() const { return is_rtx ? "rtx" : fmt::format("{}.{}", major, minor); }
 
+std::pair<Release, std::string> release_of_banner(int64_t number) {
+    const int64_t major_unit = number >= 10000 ? 10000 : 1000;
+    const Release release{false, static_cast<int>(number / major_unit), static_cast<int>(number % major_unit / 100)};
+    return {release, fmt::format("{}.{}", release.text(), number % 100)};
+}
+
 const std::vector<Release>& known_releases() {
     static const std::vector<Release> releases = [] {
         std::vector<Release> all;

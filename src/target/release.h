@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,9 @@ struct Release {
     std::string text() const;
     auto operator<=>(const Release&) const = default;
 };
+
+/// The release and its version as text, from the 8503 or 100900 in trtexec's first line.
+std::pair<Release, std::string> release_of_banner(int64_t number);
 
 /// The releases of TensorRT proper that the tables describe, oldest first.
 const std::vector<Release>& known_releases();

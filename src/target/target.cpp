@@ -14,15 +14,6 @@ using Row = std::vector<std::string>;
 template <typename T>
 using Table = std::map<std::string, T, std::less<>>;
 
-std::vector<Row> rows_of(std::string_view table) {
-    std::vector<Row> rows;
-    for (const std::string& line : split(table, '\n')) {
-        if (!trim(line).empty() && !line.starts_with('#')) rows.push_back(split(trim(line), '\t'));
-    }
-    rows.erase(rows.begin());
-    return rows;
-}
-
 /// "a|b/c" is "a/c" and "b/c".
 std::vector<std::string> expand_key(const std::string& pattern) {
     std::vector<std::string> keys{""};
@@ -40,7 +31,7 @@ std::vector<std::string> expand_key(const std::string& pattern) {
 const Table<std::vector<Limit>>& limits() {
     static const auto table = [] {
         Table<std::vector<Limit>> all;
-        for (const Row& row : rows_of(embedded::limits)) {
+        for (const Row& row : table_rows(embedded::limits)) {
             const Limit limit{ReleaseSet(row.at(1)), row.at(2) == "miscomputes", row.at(3),
                               row.size() > 4 ? row[4] : ""};
             for (const std::string& key : expand_key(row[0])) all[key].push_back(limit);
@@ -53,14 +44,14 @@ const Table<std::vector<Limit>>& limits() {
 const Table<ReleaseSet>& importers() {
     static const auto table = [] {
         Table<ReleaseSet> all;
-        for (const Row& row : rows_of(embedded::operators)) all.emplace(row[0], ReleaseSet(row.at(1)));
+        for (const Row& row : table_rows(embedded::operators)) all.emplace(row[0], ReleaseSet(row.at(1)));
         return all;
     }();
     return table;
 }
 
 Release release_of_jetpack(const std::string& version) {
-    const std::vector<Row> rows = rows_of(embedded::jetpack);
+    const std::vector<Row> rows = table_rows(embedded::jetpack);
     for (const std::string& name : {version, version.substr(0, version.rfind('.'))}) {
         const auto row = std::ranges::find(rows, name, [](const Row& one) { return one[0]; });
         if (row != rows.end()) return Release::parse(row->at(1)).value();

@@ -1,5 +1,3 @@
-#include "bound/boxing.h"
-#include "rules/bounding.h"
 #include "rules/conditionals.h"
 #include "rules/rule_list.h"
 
@@ -10,12 +8,6 @@ void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         if (const auto fault = node->is("If") ? branch_mismatch(in, *node) : std::nullopt) faults.push_back(*fault);
     }
-}
-
-Outcome pad_branches(Workshop& shop, const Fault& fault) {
-    return reshaped_unless(box_branch_outputs(*fault.node, shop.facts, shop.bounds),
-                           "pads the results of both branches to one shape, and cuts them to length after the If",
-                           {fault.node->branch(true).home, fault.node->branch(false).home});
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "rewrite/widen.h"
 #include "rules/rule_list.h"
 #include "rules/webs.h"
 
@@ -55,18 +54,6 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
-Outcome widen_type(Workshop& shop, const Fault& fault) {
-    const Web web = Web::around(*fault.value, shop.facts);
-    if (!web.is_whole(shop.facts)) return declined();
-    const WideningOptions options{.has_int64 = shop.target.limit("narrowed/int64") == nullptr,
-                                  .reduces_exactly = shop.target.limit("reduces-integers-as-float") == nullptr,
-                                  .keeps_interface = shop.target.limit("type/" + name_of(web.type)) == nullptr};
-    const DataType carrier = carrier_for(web, options);
-    if (const Refusal refusal = widen(web, shop.facts, options)) return declined(*refusal);
-    return {true, fmt::format("computes in {}, wrapping around wherever {} would", name_of(carrier), name_of(web.type)),
-            true};
-}
-
 }  // namespace
 
 Rule integer_type_rule() {
@@ -83,7 +70,7 @@ Rule integer_type_rule() {
             "wider than the old one, it holds the same bits.",
         .advice = "Convert the tensor to int32 or float at the start of the model, and export again.",
         .detect = detect,
-        .strategies = {widen_type},
+        .strategies = {widen_integer_type},
     };
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "pipeline/pipeline.h"
+#include "report/page.h"
+
+// The parts of a text report on what to do when TensorRT still fails.
+
+namespace trtmend {
+
+void add_cause(Page& page, const LoggedError& error);
+void add_retries(Page& page, const RetryReport& report, bool is_built);
+
+}  // namespace trtmend
