@@ -33,7 +33,8 @@ class Trtmend:
         return json.loads(self(*arguments, "--format=json", **options).stdout)
 
     def build(self, *arguments, **options):
-        return self.json("build", *arguments, "--python", self.rtx, **options)
+        """Without retries, which would hide a rule's failure."""
+        return self.json("build", "--max-retries=0", *arguments, "--python", self.rtx, **options)
 
     def model(self, text, name="model.onnx"):
         header = "" if "ir_version" in text else '<ir_version: 8, opset_import: ["" : 17]> '

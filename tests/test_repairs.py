@@ -11,7 +11,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 HERE = Path(__file__).parent
 CORPUS = [Case.load(folder) for folder in sorted(HERE.glob("corpus/*/"))]
 FIXTURES = [Case.load(file) for file in sorted(HERE.glob("rules/*/*.onnxtxt"))]
-FOR_RTX = [case for case in FIXTURES if "rtx" in case.header["target"] and case.header["expect"] != ["open"]]
+FOR_RTX = [case for case in FIXTURES if "rtx" in case.header.get("target", []) and case.header["expect"] != ["open"]]
 
 
 @pytest.mark.parametrize("target", ["rtx", "7.1", "8.5", "10.7"])

@@ -97,6 +97,7 @@ def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
         return
     shared = ["--python", options.python, "--noTF32", *case.flags()]
     command = [options.trtmend, "build", f"{stem}.{kind}.onnx", f"--saveEngine={engine}", "--skipInference"]
+    command += ["--max-retries=0"]
     execute(*command, *shared, f"--timingCacheFile={cache}", "--tacticSources=-CUDNN")
     command = [options.trtmend, "verify", case.path, engine, "--inputs", f"{stem}.npz", "--verify-seconds=0"]
     if not execute(*command, *shared, *(flag for flag in flags if flag == "--fp16")):

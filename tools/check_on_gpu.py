@@ -46,6 +46,7 @@ def original_results(case: Any, level: Any) -> list[Any]:
 
 def build(case: Any, options: argparse.Namespace, work: Path) -> Any:
     command = [options.trtmend, "build", case.path, f"--saveEngine={work}/model.engine", "-o", work / "fixed.onnx"]
+    command += ["--max-retries=0"]  # A retry would hide what the rules miss.
     command += ["--python", options.python, "--inputs", work / "inputs", "--save-outputs", work / "outputs"]
     command += ["--target", options.target, "--noTF32", "--tacticSources=-CUDNN", "--verify-seconds=5", "--format=json"]
     if options.timing_caches:

@@ -6,48 +6,18 @@ another. This script needs tests/requirements.txt.
 
 import argparse
 import csv
-import json
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-import onnx
+from rtx_verdict import rtx_verdict
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 import cases  # noqa: E402
-
-RTX = ROOT / ".toolchain/tensorrt-rtx/bin/python"
-WORKER = ROOT / "src/engine/worker/trtmend_worker.py"
-
-
-def rtx_refuses(case: Any) -> bool | None:
-    """None where the case lacks the values of a shape tensor, so that nothing can be said."""
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        model = cases.load_model(case.path)
-        onnx.save(model, work / "model.onnx")
-        # As in trtexec, the entry of a static input holds its values.
-        static = {
-            value.name: all(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in model.graph.input
-        }
-        profile = {name: ends | {"values": static[name]} for name, ends in case.shapes.items()}
-        request = {"prefers_rtx": True, "model": "model.onnx", "engine": "engine", "profile": profile, "pools": {}}
-        request |= {"plugins": [], "tactic_sources": [], "previews": [], "old_timing_cache": None}
-        request |= {"strongly_typed": False, "fp16": False, "int8": False, "no_tf32": False}
-        (work / "request").write_text(json.dumps(request))
-        done = subprocess.run([RTX, WORKER, "request", "answer"], cwd=work, capture_output=True, text=True)
-        if done.returncode > 0:
-            raise RuntimeError(f"the worker failed on {case.name}: {done.stderr}")
-        if (work / "engine").exists():
-            return False
-        answer = json.loads((work / "answer").read_text()) if (work / "answer").exists() else {}
-        return None if answer.get("stage") == "usage" else True
 
 
 def read_verdicts(path: Path) -> dict[str, bool]:
@@ -71,7 +41,9 @@ def main() -> None:
 
     def outcome(folder: Path) -> str:
         case = cases.Case.load(folder)
-        fails = rtx_refuses(case) if recorded is None else recorded.get(case.name)
+        fails = (
+            rtx_verdict(cases.load_model(case.path), case.shapes)[0] if recorded is None else recorded.get(case.name)
+        )
         if fails is None:
             return "no verdict"
         check = [ROOT / "build/trtmend", "check", case.path, "--target", options.target, *case.flags()]

@@ -33,6 +33,9 @@ struct BuildWatcher {
     std::optional<Seconds> time_limit;
 };
 
+/// How a failure begins if the model did not even parse.
+constexpr std::string_view parser_refusal = "the parser refused the model";
+
 /// Drives one installation, always in a child process.
 class Builder {
 public:

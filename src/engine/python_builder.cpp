@@ -83,7 +83,7 @@ public:
         if (stage == "machine")
             throw missing("{}. Run 'trtmend fix' here, and build where the engine will run.", message);
         const std::string cause = message.empty() ? logged.text() : message;
-        if (stage == "parse") return "the parser refused the model: " + cause;
+        if (stage == "parse") return fmt::format("{}: {}", parser_refusal, cause);
         if (stage == "build") return "the builder refused the model: " + cause;
         return fmt::format("the builder {}: {}", answer.status.text(), cause.empty() ? answer.last_line : cause);
     }

@@ -78,6 +78,9 @@ void LogScanner::see(std::string_view line, size_t number) {
     // A later run in the same file is not the one that failed.
     if (!summary_.error || !line.starts_with("&&&& RUNNING")) summary_.run.see(line);
     has_records_ |= mark != Mark::None;
+    // TensorRT 8 only warns of a missing driver, and then stops.
+    if (mark == Mark::Remark && !survivable_ && contains(line, "CUDA initialization failure"))
+        survivable_ = {std::string(line.substr(0, longest_entry)), number, &cause_named("no-driver")};
     if (mark == Mark::Remark) {
         see_remark(line);
         is_unmarked_recent_ = false;
@@ -182,7 +185,7 @@ LogSummary LogScanner::finish() {
         echo_->is_hint = true;
     }
     // TensorRT-RTX complains of a missing driver, and goes on.
-    if (survivable_ && survivable_->cause->kind == Cause::Kind::Machine && echo_) survivable_.reset();
+    if (survivable_ && contains(survivable_->text, "catchCudaError") && echo_) survivable_.reset();
     for (const auto* fallback : {&unmarked_, &survivable_, &echo_, &pasted_}) {
         if (!summary_.error && !summary_.has_passed && *fallback) add_error(**fallback);
     }

@@ -97,7 +97,9 @@ ValueType from_proto(const onnx::TypeProto& proto) {
 void make_printable(onnx::TensorProto& proto) {
     const auto type = static_cast<DataType>(proto.data_type());
     if (!proto.has_raw_data() || !is_numeric(type) || bits_of(type) > 16) return;
-    const Tensor tensor{is_float(type) ? DataType::UInt16 : type, {proto.dims().begin(), proto.dims().end()}, Bytes::own(proto.raw_data())};
+    const Tensor tensor{is_float(type) ? DataType::UInt16 : type,
+                        {proto.dims().begin(), proto.dims().end()},
+                        Bytes::own(proto.raw_data())};
     for (const int64_t number : tensor.integers()) proto.add_int32_data(static_cast<int32_t>(number));
     proto.clear_raw_data();
 }

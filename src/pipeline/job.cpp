@@ -124,7 +124,7 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
     bind_shapes(recorded);
     if (request.page.empty()) return;
     check_destination(request.page, "--report");
-    if (!request.other_model.empty() && is_same_file(request.page, request.other_model))
+    if (is_same_file(request.page, request.other_model))
         throw bad_input("--report would overwrite {}. Give it another name.", request.other_model.string());
 }
 

@@ -24,7 +24,7 @@ BuildResult logged_build(const Builder& builder, const BuildJob& job, const Buil
         return result;
     }
     // Only the parser's verdict may be news; the others quote a line of the log.
-    const bool is_news = result.failure.starts_with("the parser");
+    const bool is_news = result.failure.starts_with(parser_refusal);
     relay.on_log_line("[E] " + result.failure.substr(0, is_news ? std::string::npos : result.failure.find(':')));
     result.error = scanner.finish().error;
     return result;

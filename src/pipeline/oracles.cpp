@@ -18,7 +18,7 @@ BuildResult trial_build(const Builder& builder, const BuildJob& job, const Progr
 
 }  // namespace
 
-Symptom symptom_of(const LoggedError& error) { return {error.text, error.text}; }
+Symptom symptom_of(const LoggedError& error) { return {error.text, error.text, error.context}; }
 
 Oracle builder_oracle(const Builder& builder, const BuildJob& like, const Progress& progress) {
     return [&builder, like, &progress](const fs::path& model, const Profile& profile, Seconds limit) {
@@ -52,7 +52,7 @@ Oracle mismatch_oracle(const Builder& builder, const Request& request) {
         if (result.verdict != Verification::Verdict::Different) return std::nullopt;
         // Wrong numbers must not turn into a run that fails.
         const bool runs = result.failing_sample && engine.run(result.failing_sample->inputs, limit).ok();
-        return Symptom{"The engine differs from ONNX Runtime: " + result.detail, runs ? "differs" : "fails",
+        return Symptom{"The engine differs from ONNX Runtime: " + result.detail, runs ? "differs" : "fails", "",
                        result.failing_sample};
     };
 }
@@ -98,7 +98,8 @@ Oracle command_oracle(const std::vector<std::string>& command, const Progress& p
         const std::string said =
             status.succeeded() ? "" : replace_all(error ? error->text : last_line, model.string(), "");
         const std::string ending = "The command " + status.text();
-        return Symptom{said.empty() ? ending : ending + ": " + said, replace_all(ending, " ", "-") + " " + said};
+        return Symptom{said.empty() ? ending : ending + ": " + said, replace_all(ending, " ", "-") + " " + said,
+                       error ? error->context : ""};
     };
 }
 

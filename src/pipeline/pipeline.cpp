@@ -142,7 +142,7 @@ Report build(const Request& request) {
     job.check_destination(log, "--saveEngine");
     job.check_destination(wrong_engine_path(engine), "--saveEngine");
     job.check_destination(repaired, "-o");
-    if (!request.page.empty() && (is_same_file(request.page, engine) || is_same_file(request.page, log)))
+    if (is_same_file(request.page, engine) || is_same_file(request.page, log))
         throw bad_input("--report names the engine or its log. Give it another name.");
     const auto triton = triton_folder(request);
     if (!request.builder_settings.timing_cache.empty())

@@ -11,28 +11,12 @@ namespace trtmend {
 namespace {
 
 constexpr Seconds no_limit{1e7};
-constexpr Seconds time_for_a_run{60};
 
 std::string without_folders(const std::string& word) {
     const size_t slash = word.rfind('/');
     if (slash == std::string::npos) return word;
     const size_t equals = word.starts_with('-') ? word.find('=') : std::string::npos;
     return word.substr(0, equals < slash ? equals + 1 : 0) + word.substr(slash + 1);
-}
-
-std::string in_onnx_runtime(const fs::path& file, const Profile& profile) {
-    const Request request{.model = file, .verify_options = {.time_budget = time_for_a_run}};
-    try {
-        Job job(request, Report::Command::Verify, profile);
-        job.complete_profile(false);
-        const Reference& reference = job.verifier().reference();
-        if (reference.stood_in_for.empty() &&
-            !job.verifier().generate(job.space(), job.report.profile->profile).empty())
-            return "ONNX Runtime runs this model.";
-    } catch (const Error&) {
-        return "";
-    }
-    return "ONNX Runtime did not run this model on generated inputs.";
 }
 
 /// What the four kinds of reduction differ in.
@@ -122,11 +106,10 @@ ReductionFiles::ReductionFiles(const Job& job, fs::path output, std::string buil
     for (const fs::path& path : {output_, beside(".md"), beside(".npz")}) job.check_destination(path, "-o");
 }
 
-void ReductionFiles::save(const Reduced& reduced, const std::string& in_onnx_runtime) const {
+void ReductionFiles::save(const Reduced& reduced) const {
     const ScratchFolder stage(output_);
     save_model(*reduced.specimen.model, stage / output_.filename());
-    write_file(stage / beside(".md").filename(),
-               bug_report(reduced, {builder_, command_(reduced.specimen.profile), in_onnx_runtime}));
+    write_file(stage / beside(".md").filename(), bug_report(reduced, {builder_, command_(reduced.specimen.profile)}));
     if (reduced.symptom.input) write_npz(reduced.symptom.input->inputs, stage / beside(".npz").filename());
     stage.publish(output_.filename());
 }
@@ -135,7 +118,6 @@ Reduction ReductionFiles::finish(const ReduceTask& task, const Reduced& reduced,
     job_.step("confirming the error on the saved file");
     const Profile& profile = reduced.specimen.profile;
     save(reduced);
-    save(reduced, in_onnx_runtime(output_, profile));
     return {.model = job_.request().model,
             .output = output_,
             .bug_report = beside(".md"),
@@ -178,7 +160,8 @@ Reduction reduce(const Request& request) {
     const auto first_trial = Clock::now();
     const auto symptom = quest.oracle(scratch / "model.onnx", profile, options.trial_limit.value_or(no_limit));
     if (!symptom) throw bad_input("there is nothing to reduce in {}: {}.", request.model.string(), quest.otherwise);
-    if (quest.suspects.empty()) quest.suspects = names_of(blame(*model, {.text = symptom->text}).nodes);
+    if (quest.suspects.empty())
+        quest.suspects = names_of(blame(*model, {.text = symptom->text, .context = symptom->context}).nodes);
 
     const ReduceTask task{
         .model = *model,

@@ -15,7 +15,7 @@ public:
     ReductionFiles(const Job& job, fs::path output, std::string builder, Command command);
 
     /// Each file is replaced whole.
-    void save(const Reduced& reduced, const std::string& in_onnx_runtime = "") const;
+    void save(const Reduced& reduced) const;
     /// Saves, and tries the saved file once more.
     Reduction finish(const ReduceTask& task, const Reduced& reduced, Clock::time_point start) const;
 

@@ -31,6 +31,7 @@ struct Refused {
     std::vector<Escalation> escalations;
     BuildJob job;
     LoggedError error;
+    bool is_by_parser = false;
     Seconds time{};
     std::map<std::string, Site> sites;
     Names blamed;
@@ -40,6 +41,7 @@ struct Refused {
         : escalations(std::move(steps)),
           job(std::move(built)),
           error(source.report.engine.value().error.value()),
+          is_by_parser(source.report.engine->failure.starts_with(parser_refusal)),
           time(source.report.engine->time),
           blamed(names_of(blame(source.exact_model(), error).nodes)),
           signature(names_in(source.exact_model())) {
@@ -109,7 +111,8 @@ private:
 
     bool try_remedies(const Refused& refused, const Names& suspects) {
         return !suspects.empty() && std::ranges::any_of(all_remedies(), [&](const Remedy& remedy) {
-            return has_budget() && try_remedy(refused, remedy, suspects, false);
+            return (remedy.helps_parser || !refused.is_by_parser) && has_budget() &&
+                   try_remedy(refused, remedy, suspects, false);
         });
     }
 

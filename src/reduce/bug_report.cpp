@@ -38,7 +38,7 @@ std::string bug_report(const Reduced& reduced, const Circumstances& circumstance
     text += fmt::format("\n## Command\n\nWith the attached model saved as `{}`:\n\n{}", posted_model_name,
                         block(circumstances.command));
     text += fmt::format("\n## Error\n\n{}\n## Model\n\n", block(reduced.symptom.text));
-    if (!circumstances.in_onnx_runtime.empty()) text += circumstances.in_onnx_runtime + "\n\n";
+    if (reduced.runs) text += "ONNX Runtime runs this model.\n\n";
     text += size.bytes <= largest_printed_model ? block(libonnx::to_text(model)) : "It is too large to print here.\n";
     text += fmt::format("\n{} Its constants are random numbers, zeros and ones{}\n", names_left(reduced.naming),
                         reduced.constants.empty() ? "." : ", except for these:\n");

@@ -11,8 +11,6 @@ struct Circumstances {
     /// "TensorRT 10.7.0.23", or empty.
     std::string builder;
     std::string command;
-    /// A sentence on what ONNX Runtime makes of the model, or empty.
-    std::string in_onnx_runtime;
 };
 
 /// In Markdown.

@@ -12,10 +12,12 @@
 #include "ir/walk.h"
 #include "reduce/passes.h"
 #include "reduce/signature.h"
-#include "rewrite/edit.h"
+#include "reduce/trial_run.h"
 
 namespace trtmend {
 namespace {
+
+constexpr Seconds rehearsal_limit{300};
 
 /// Every accepted step lowers it, so the search ends.
 using Cost = std::tuple<size_t, size_t, size_t, int64_t, size_t>;
@@ -147,16 +149,18 @@ private:
     bool try_candidate(std::string_view what, const std::function<void(Specimen&)>& edit) {
         task_.on_step(fmt::format("{} nodes left after {} trials; removing {}", ModelSize::of(*best_.model).nodes,
                                   result_.trials, what));
-        Specimen candidate = best_.copy();
-        try {
-            edit(candidate);
-            if (!candidate.settle() || cost_of(candidate, forger_) >= cost_ || (is_valid_ && candidate.flaw()))
-                return false;
-        } catch (const std::runtime_error&) {
-            return false;
-        } catch (const std::logic_error&) {
-            return false;  // The analysis expects operands that fit, which an edit need not leave.
-        }
+        const auto edited = [&] {
+            Specimen one = best_.copy();
+            edit(one);
+            return one.settle() ? std::optional(std::move(one)) : std::nullopt;
+        };
+        // First in a copy of this process, since an edit can leave operands that ONNX's inference crashes on.
+        Sandbox rehearsal([&](const std::string&) {
+            const auto one = edited();
+            return one && cost_of(*one, forger_) < cost_ && !(is_valid_ && one->flaw()) ? "fit" : "";
+        });
+        if (rehearsal.ask("", rehearsal_limit).reply.empty()) return false;
+        Specimen candidate = edited().value();
         if (!has_symptom(candidate)) return false;
         adopt(std::move(candidate));
         return true;
@@ -175,6 +179,12 @@ private:
         ++result_.trials;
         auto symptom = same_symptom(task_, signature_, file, written.profile);
         if (!symptom) return false;
+        // A model that cannot run is refused with reason, and its report proves nothing.
+        const bool is_tried = result_.runs || !best_.model;
+        const auto time = is_tried ? trial_run(file, written.profile, run_limit_) : std::nullopt;
+        if (result_.runs && !time) return false;
+        result_.runs = time.has_value();
+        if (time) run_limit_ = Seconds(1) + *time * 10;
         result_.specimen = std::move(written);
         result_.symptom = std::move(*symptom);
         return true;
@@ -197,6 +207,7 @@ private:
     bool is_valid_ = true;
     /// Not before the names and the weights have had their chance to go.
     bool is_saving_ = false;
+    Seconds run_limit_{60};
     Specimen best_;
     Cost cost_;
     std::unordered_set<size_t> tried_;

@@ -16,6 +16,8 @@ struct Symptom {
     std::string text;
     /// What has to stay the same, but for names and sizes.
     std::string key;
+    /// What else the log says of the node.
+    std::string context;
     /// The input on which results differ.
     std::optional<Sample> input;
 };
@@ -40,6 +42,8 @@ struct Reduced {
     /// What the user's model calls its nodes.
     std::set<std::string> original_nodes;
     size_t trials = 0;
+    /// In ONNX Runtime. If the original does, it has to.
+    bool runs = false;
     /// False while the search goes on, and if its time ran out.
     bool is_minimal = false;
 };

@@ -33,8 +33,9 @@ std::string box_statement(size_t index, const Sketch::Box& box) {
         R"(fillcolor="#ffffff" color="#8c959f" fontcolor="#57606a" style="rounded,dashed,filled")",
         R"(shape=plaintext style="" fontcolor="#57606a")",
     };
-    return fmt::format("n{} [label=\"{}{}{}\" {}];\n", index, label(box.title), box.title.empty() ? "" : "\\n",
-                       label(box.name), styles.at(static_cast<size_t>(box.role)));
+    return fmt::format("n{} [label=\"{}{}{}\" {}];\n", index, label(box.title),
+                       box.title.empty() || box.name.empty() ? "" : "\\n", label(box.name),
+                       styles.at(static_cast<size_t>(box.role)));
 }
 
 std::string in_dot_language(const Sketch& sketch) {
@@ -47,9 +48,10 @@ std::string in_dot_language(const Sketch& sketch) {
         by_graph[sketch.boxes[i].inside] += box_statement(i, sketch.boxes[i]);
     size_t clusters = 0;
     for (const auto& [inside, boxes] : by_graph) {
-        text += inside.empty() ? boxes
-                               : fmt::format("subgraph cluster{} {{\nlabel=\"{}\"; color=\"#d0d7de\";\n{}}}\n",
-                                             clusters++, label(inside), boxes);
+        text += inside.empty()
+                    ? boxes
+                    : fmt::format("subgraph cluster{} {{\nlabel=\"{}\"; labeljust=l; color=\"#d0d7de\";\n{}}}\n",
+                                  clusters++, label(inside), boxes);
     }
     for (const Sketch::Arrow& arrow : sketch.arrows)
         text += fmt::format("n{} -> n{} [label=\" {}\"];\n", arrow.from, arrow.to, label(arrow.label));

@@ -122,7 +122,7 @@ private:
         const auto image = images_.find(&sketch);
         if (image == images_.end()) return "";
         const std::string rest =
-            sketch.omitted > 0 ? fmt::format(", without {}", counted(sketch.omitted, "more new node")) : "";
+            sketch.omitted > 0 ? fmt::format(" ({} not shown)", counted(sketch.omitted, "new node")) : "";
         return fmt::format("<figure><figcaption>{}{}</figcaption>\n{}</figure>\n", caption, rest, image->second);
     }
 

@@ -41,9 +41,8 @@ std::string rule_reference() {
         "are listed.\n\n"
         "| Code | Fault | Has a repair |\n| --- | --- | --- |\n";
     for (const Rule& rule : all_rules()) {
-        page += fmt::format(
-            "| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
-            rule.strategies.empty() && !rule.yields_to_bounds && &rule != &rule_of_remedies() ? "no" : "yes");
+        page += fmt::format("| [{}](#{}-{}) | {} | {} |\n", rule.code, lowercase(rule.code), rule.name, rule.title,
+                            has_repair(rule) ? "yes" : "no");
     }
     for (const Rule& rule : all_rules()) page += "\n" + rule_page(rule);
     return page;

@@ -118,6 +118,10 @@ Outcome dissolve_sequence(Workshop& shop, const Fault& fault) {
     return declined();
 }
 
+Outcome sort_in_parts(Workshop& shop, const Fault& fault) {
+    return shrink_top_k(shop, {.node = fault.node, .operand = 1});
+}
+
 Outcome bound_sizes(Workshop& shop, const Fault& fault) {
     return may_yield_to_bounds(fault, shop.facts) ? lower_to_bounds(shop, {fault}) : declined();
 }
@@ -161,7 +165,7 @@ Outcome count_loop(Workshop& shop, const Fault& fault) {
 
 Outcome cut_fusion(Workshop& shop, const Fault& fault) {
     Value* result = fault.node->output();
-    if (result == nullptr || result->is_output() || !can_expose(*result, shop.facts) ||
+    if (result == nullptr || result->is_output() || !can_expose(*result, shop.facts) || !shop.facts[result].shape ||
         shop.facts[result].origin != Origin::Data || shop.facts[result].shape_origin() == Origin::Data)
         return declined();
     expose(*result, shop.facts);
@@ -180,15 +184,20 @@ const std::vector<Remedy>& all_remedies() {
         {"widen", widen_integers},
         {"gather", gather_moving_slice},
         {"restate", restate_sizes},
+        {"sort-in-parts", sort_in_parts},
         {"decompose", use_plainer_operators, true},
         {"remove-if", remove_if},
         {"even-if", even_out_if},
         {"bound", bound_sizes, true},
         {"count", count_loop},
         {"unroll", unroll_loop},
-        {"cut-fusion", cut_fusion},
+        {"cut-fusion", cut_fusion, false, false},
     };
     return remedies;
+}
+
+bool has_repair(const Rule& rule) {
+    return !rule.strategies.empty() || rule.yields_to_bounds || &rule == &rule_of_remedies();
 }
 
 const Rule& rule_of_remedies() { return *find_rule("builder-refusal"); }

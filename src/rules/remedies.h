@@ -13,6 +13,8 @@ struct Remedy {
     Strategy strategy = nullptr;
     /// It may take several steps, and is applied for as long as the node is there.
     bool repeats = false;
+    /// Otherwise it changes only what the builder does after parsing.
+    bool helps_parser = true;
 };
 
 /// The mildest first.
@@ -20,5 +22,7 @@ const std::vector<Remedy>& all_remedies();
 
 /// The rule under which their rewrites are reported.
 const Rule& rule_of_remedies();
+
+bool has_repair(const Rule& rule);
 
 }  // namespace trtmend

@@ -11,6 +11,7 @@ using Role = Sketch::Role;
 
 constexpr size_t most_nodes = 16;
 constexpr size_t most_neighbours = 3;
+constexpr size_t longest_size = 10;
 
 class Sketcher {
 public:
@@ -24,7 +25,8 @@ public:
     void add(const Node* node, Role role) {
         if (node->graph == nullptr || !boxes_.try_emplace(node, sketch.boxes.size()).second) return;
         nodes_.push_back(node);
-        sketch.boxes.push_back({qualified_op(*node), display_name(*node), role, place_of(*node->graph)});
+        sketch.boxes.push_back(
+            {qualified_op(*node), role == Role::New ? "" : display_name(*node), role, place_of(*node->graph)});
     }
 
     void pass_over(const Node* from, const Node* to, size_t count) {
@@ -47,7 +49,10 @@ private:
     std::string type_of(const Value* value) const {
         const Facts& known = facts_[value];
         if (known.type == DataType::Undefined) return "";
-        return name_of(known.type) + (known.shape ? shape_text(*known.shape) : "");
+        if (!known.shape) return name_of(known.type);
+        std::vector<std::string> dims;
+        for (const Expr& dim : *known.shape) dims.push_back(dim.text().size() > longest_size ? "?" : dim.text());
+        return fmt::format("{}[{}]", name_of(known.type), join(dims, ","));
     }
 
     size_t box_of(const Value* value) {
@@ -58,14 +63,18 @@ private:
 
     void join_to_neighbours(const Node& node) {
         const size_t box = boxes_.at(&node);
-        const bool is_context = sketch.boxes[box].role == Role::Context;
+        const Role role = sketch.boxes[box].role;
+        const auto is_worth_naming = [&](const Value* input) {
+            const bool is_inner = role == Role::New && input->producer != nullptr && input->producer->is_new;
+            return role != Role::Context && !is_inner && !input->constant();
+        };
         std::set<const Value*> seen;
         size_t loose = 0;
         for (const Value* input : node.inputs()) {
             if (input == nullptr || !seen.insert(input).second) continue;
             if (has(input->producer)) {
                 sketch.arrows.push_back({boxes_.at(input->producer), box, type_of(input)});
-            } else if (!is_context && !input->constant() && ++loose <= most_neighbours) {
+            } else if (is_worth_naming(input) && ++loose <= most_neighbours) {
                 sketch.arrows.push_back({box_of(input), box, type_of(input)});
             }
         }
@@ -138,6 +147,12 @@ Sketch sketch_after(const Footprint& footprint, const Model& model, const Analys
     std::vector<const Node*> made;
     std::ranges::copy_if(all_nodes(model.graph), std::back_inserter(made),
                          [&](const Node* node) { return is_new(node) && !node->is("Constant"); });
+    // One repair may serve many faults. New nodes are named after the node that they stand for.
+    const auto is_for_another = [&](const Node* node) {
+        return std::ranges::none_of(footprint.chain,
+                                    [&](const Node* link) { return node->name.starts_with(link->name + "/"); });
+    };
+    if (!std::ranges::all_of(made, is_for_another)) std::erase_if(made, is_for_another);
 
     Sketcher sketcher(facts);
     const auto is_drawn = [&](const Node* node) { return sketcher.has(node); };

@@ -134,6 +134,7 @@ void clean_up_on_interrupt() {
 }
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
+    if (a.empty() || b.empty()) return false;
     std::error_code ignored;
     return fs::equivalent(a, b, ignored) || fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
 }

@@ -1,7 +1,8 @@
 """A TensorRT that is ONNX Runtime, with a fault planted. It tests trtmend's side only, and says nothing of TensorRT.
 
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
-operand is an output) or "tf32" (unless that is off). With "crash" every run dies.
+operand is an output) or "tf32" (unless that is off). With "crash" every run dies. It builds nothing with
+"memory", and with "refuses" no Sub that is fused.
 """
 
 import ctypes
@@ -79,7 +80,14 @@ class Builder:
     def build_serialized_network(self, network, config):
         graph = network.model.graph
         outputs = {value.name for value in graph.output}
+        if FAULT == "memory":
+            print("[TRT] [E] Error Code 1: Cuda Runtime (out of memory)", flush=True)
+            return None
         for node in graph.node:
+            if FAULT == "refuses" and node.op_type == "Sub" and node.input[0] not in outputs:
+                region = f"{{ForeignNode[{node.input[0]}...{node.name}]}}"
+                print(f"[TRT] [E] Could not find any implementation for node {region}.", flush=True)
+                return None
             is_hit = {"always": True, "tf32": BuilderFlag.TF32 in config.flags}.get(FAULT)
             if node.op_type == "Sub" and (is_hit or (FAULT == "fused" and node.input[0] not in outputs)):
                 node.op_type = "Add"

@@ -166,8 +166,7 @@ TEST(Rules, EachHasAFaultyFixtureAndANearMiss) {
         std::vector<std::string> expectations;
         for (const fs::path& file : files_below(source_path("tests/rules") / rule.name, ".onnxtxt"))
             expectations.push_back(Fixture(file).header.at("expect"));
-        EXPECT_THAT(expectations, Contains(rule.strategies.empty() && !rule.yields_to_bounds ? "open" : "repaired"))
-            << rule.name;
+        EXPECT_THAT(expectations, Contains(has_repair(rule) ? "repaired" : "open")) << rule.name;
         EXPECT_THAT(expectations, Contains("clean")) << rule.name;
     }
 }

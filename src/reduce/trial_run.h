@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/profile.h"
+#include "system/files.h"
+#include "system/process.h"
+
+namespace trtmend {
+
+/// How long ONNX Runtime takes for the model on a generated input of the usual sizes. Nothing if it fails on a few.
+std::optional<Seconds> trial_run(const fs::path& model, const Profile& profile, Seconds time_limit);
+
+}  // namespace trtmend

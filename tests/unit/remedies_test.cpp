@@ -1,0 +1,51 @@
+// A remedy meets nodes that no rule has vetted, so each is tried on every node of every fixture.
+
+#include "io/libonnx.h"
+#include "pipeline/job.h"
+#include "report/report.h"
+#include "support.h"
+
+namespace trtmend {
+namespace {
+
+class RemedyOnFixtures : public testing::TestWithParam<size_t> {};
+
+TEST_P(RemedyOnFixtures, KeepsTheOutputs) {
+    const Remedy& remedy = all_remedies()[GetParam()];
+    std::set<std::string> all_codes;
+    for (const Rule& rule : all_rules()) all_codes.emplace(rule.code);
+    // ONNX Runtime lacks most operators for the types that this rule replaces.
+    if (remedy.name != "widen") all_codes.erase("TM401");
+    size_t applied = 0;
+    for (const fs::path& file : files_below(source_path("tests/rules"), ".onnxtxt")) {
+        const Fixture fixture(file);
+        // ONNX Runtime's own Attention in half precision is too coarse to compare with.
+        if (fixture.header.at("expect") == "open" || file.stem() == "fused_attention") continue;
+        const ScratchFolder scratch;
+        const Request request{.model = file,
+                              .shapes = fixture.shapes(),
+                              .verify_options = {.time_budget = Seconds(0.05)},
+                              .ignored_rules = remedy.name == "other-releases" ? std::set<std::string>{} : all_codes};
+        Job job(request, Report::Command::Fix);
+        job.mend({Target(Release::rtx())}, all_rules());
+        const size_t repairs = job.report.repair_count;
+        Escalation everywhere{&remedy};
+        for (const Node* node : job.exact_nodes()) everywhere.nodes.push_back(node->id);
+        if (everywhere.nodes.size() > 100) continue;
+        job.escalate({everywhere});
+        if (job.report.repair_count == repairs) continue;
+        ++applied;
+        job.complete_profile(true);
+        EXPECT_TRUE(job.deliver(scratch / "fixed.onnx")) << to_text(job.report);
+        EXPECT_TRUE(!libonnx::checker_complaint(job.model()) || libonnx::checker_complaint(job.space().model)) << file;
+    }
+    EXPECT_GT(applied, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Remedies, RemedyOnFixtures, testing::Range<size_t>(0, all_remedies().size()),
+                         [](const auto& one) {
+                             return replace_all(std::string(all_remedies()[one.param].name), "-", "_");
+                         });
+
+}  // namespace
+}  // namespace trtmend
