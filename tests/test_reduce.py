@@ -23,7 +23,8 @@ def confidential_model(trtmend):
         trtmend.model(
             """<ir_version: 10, opset_import: ["" : 17], producer_name: "secret", doc_string: "secret",
                 metadata_props: ["secret": "secret"]>
-            secret_net (float[secret_batch,6,12,12] secret_in, bool secret_switch) => (float[secret_batch,6,?,?] secret_out)
+            secret_net (float[secret_batch,6,12,12] secret_in, bool secret_switch)
+                => (float[secret_batch,6,?,?] secret_out)
                 <float secret_gain = {0.7315}> {
                 [secret_first] secret_a = Conv(secret_in, secret_w1)
                 secret_b = LeakyRelu <alpha = 0.1234> (secret_a)
@@ -31,7 +32,8 @@ def confidential_model(trtmend):
                     then_branch = secret_then () => (float[secret_n,6,?,?] secret_p) {
                         secret_q = Mul(secret_b, secret_gain)
                         [secret_pool] secret_p = MaxPool <kernel_shape = [2, 2], dilations = [2, 2]> (secret_q) },
-                    else_branch = secret_else () => (float[secret_n,6,?,?] secret_r) { secret_r = Conv(secret_b, secret_w2) }>
+                    else_branch = secret_else () => (float[secret_n,6,?,?] secret_r) {
+                        secret_r = Conv(secret_b, secret_w2) }>
                 secret_out = Conv(secret_c, secret_w2) }"""
         )
     )
@@ -115,7 +117,8 @@ def test_a_crash_inside_a_branch_is_kept(trtmend):
 
 def test_an_edit_that_crashes_onnx_itself_is_passed_over(trtmend):
     model = trtmend.model(
-        "g (float[6] x) => (float[2] y) <int64 two = {2}, int64 at = {1}> { s = SplitToSequence(x, two)  y = SequenceAt(s, at) }"
+        """g (float[6] x) => (float[2] y) <int64 two = {2}, int64 at = {1}> {
+            s = SplitToSequence(x, two)  y = SequenceAt(s, at) }"""
     )
     assert trtmend.json("reduce", model, "--python", trtmend.rtx)["confirmed"]
 

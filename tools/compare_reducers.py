@@ -32,7 +32,8 @@ def size_of(path: Path) -> str:
 
 def pattern_of(message: str) -> str:
     """The longest run of plain words, which holds no name."""
-    return re.escape(max(re.findall(r"(?:[A-Za-z-]+ )+[A-Za-z-]{3,}", message), key=len))
+    runs: list[str] = re.findall(r"(?:[A-Za-z-]+ )+[A-Za-z-]{3,}", message)
+    return re.escape(max(runs, key=len))
 
 
 def compare(case: Any, work: Path, seconds: int) -> None:
