@@ -1,9 +1,12 @@
 #include "analysis/analysis.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "analysis/changes.h"
 #include "analysis/inference.h"
 #include "base/text.h"
+#include "ir/walk.h"
 
 namespace trtmend {
 namespace {
@@ -69,12 +72,64 @@ std::vector<size_t> size_operands(const Node& node) {
     return indices;
 }
 
-Analysis::Analysis(const Model& model, Assumptions assumptions)
-    : assumptions_(std::move(assumptions)),
-      facts_(model.value_count()),
-      validity_(model.node_count(), Validity::MayFail) {
+Analysis::Analysis(const Model& model, Assumptions assumptions) : assumptions_(std::move(assumptions)) { update(model); }
+
+Analysis Analysis::updated(const Model& model) const {
+    Analysis copy = *this;
+    copy.update(model);
+    return copy;
+}
+
+void Analysis::update(const Model& model) {
+    // Skipping a number outdates all that was seen.
+    updates_ += std::exchange(opsets_, model.opsets) == model.opsets ? 1 : 2;
+    facts_.resize(model.value_count());
+    seen_values_.resize(model.value_count());
+    validity_.resize(model.node_count(), Validity::MayFail);
+    seen_nodes_.resize(model.node_count());
+    has_changed_.assign(model.value_count(), false);
+    const auto is_as_seen = [this](Seen& seen, size_t print) {
+        const bool was_there = std::exchange(seen.update, updates_) + 1 == updates_;
+        return std::exchange(seen.fingerprint, print) == print && was_there;
+    };
+    const auto has_changed = [this](const Value* value) { return value != nullptr && has_changed_[value->id]; };
+
     seed_inputs(model);
-    visit(model.graph);
+    for (const Value* value : model.graph.initializers) {
+        const Tensor& tensor = value->initializer.value();
+        if (!is_as_seen(seen_values_[value->id], fingerprint(tensor))) settle(*value, Facts::of(tensor));
+    }
+    const auto old_equalities = std::exchange(equalities_, {});
+    for (const Node* node : model.graph.nodes) {
+        Seen& seen = seen_nodes_[node->id];
+        const size_t first = equalities_.size();
+        if (!is_as_seen(seen, fingerprint(*node)) || std::ranges::any_of(node->inputs(), has_changed) ||
+            (!node->subgraphs().empty() && std::ranges::any_of(values_read_by(*node), has_changed))) {
+            revisit(*node);
+        } else {
+            std::copy_n(old_equalities.begin() + seen.first_equality, seen.equality_count, std::back_inserter(equalities_));
+        }
+        seen.first_equality = first;
+        seen.equality_count = equalities_.size() - first;
+    }
+}
+
+void Analysis::revisit(const Node& node) {
+    for (Graph* outer : node.subgraphs()) {
+        for (const Graph* inner : all_graphs(*outer)) {
+            for (const Value* value : own_values(*inner)) facts_[value->id] = {};
+            for (const Node* one : inner->nodes) validity_[one->id] = Validity::MayFail;
+        }
+    }
+    Inference(*this, node).run();
+}
+
+/// Facts that are the same stay the same objects, so that later comparisons are quick.
+void Analysis::settle(const Value& value, Facts facts) {
+    if (value.graph->owner == nullptr && are_identical(facts_[value.id], facts)) return;
+    types_.insert(facts.type);
+    facts_[value.id] = std::move(facts);
+    has_changed_[value.id] = true;
 }
 
 void Analysis::seed_inputs(const Model& model) {
@@ -85,9 +140,11 @@ void Analysis::seed_inputs(const Model& model) {
         const bool has_values = range != nullptr && range->holds_values;
         const bool has_dims = range != nullptr && !range->holds_values;
 
-        Facts& facts = facts_[input->id] = {
-            .type = input->declared.type, .range = Range::of(input->declared.type), .origin = Origin::Data};
-        if (!input->declared.shape && !has_dims) continue;
+        Facts facts{.type = input->declared.type, .range = Range::of(input->declared.type), .origin = Origin::Data};
+        if (!input->declared.shape && !has_dims) {
+            settle(*input, facts);
+            continue;
+        }
         const auto declared =
             input->declared.shape ? *input->declared.shape : std::vector<DeclaredDim>(range->min.size());
         Shape& shape = facts.shape.emplace();
@@ -111,11 +168,12 @@ void Analysis::seed_inputs(const Model& model) {
                 elements.push_back({.range = Range::of(Interval{range->min[i], range->max[i]})});
         }
         complete(facts, *input);
+        settle(*input, std::move(facts));
     }
 }
 
 void Analysis::visit(const Graph& graph) {
-    for (const Value* value : graph.initializers) facts_[value->id] = Facts::of(value->initializer.value());
+    for (const Value* value : graph.initializers) settle(*value, Facts::of(value->initializer.value()));
     for (const Node* node : graph.nodes) Inference(*this, *node).run();
 }
 

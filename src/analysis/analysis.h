@@ -40,8 +40,15 @@ class Analysis {
 public:
     explicit Analysis(const Model& model, Assumptions assumptions = {});
 
+    /// Catches up with the model's edits, and is then what a new analysis would be. It works out only the nodes of the
+    /// top level that have changed, or whose operands' facts have.
+    void update(const Model& model);
+    Analysis updated(const Model& model) const;
+
     /// A null value, an omitted operand, has blank facts.
     const Facts& operator[](const Value* value) const;
+    /// False if no value has this type.
+    bool may_have(DataType type) const { return types_.contains(type); }
     /// False for a node that was made after the analysis.
     bool knows(const Node& node) const { return node.id < validity_.size(); }
     Validity validity(const Node& node) const;
@@ -60,6 +67,8 @@ public:
 private:
     friend class Inference;
     void seed_inputs(const Model& model);
+    void revisit(const Node& node);
+    void settle(const Value& value, Facts facts);
     void visit(const Graph& graph);
 
     Assumptions assumptions_;
@@ -67,6 +76,21 @@ private:
     std::vector<Validity> validity_;
     std::map<size_t, std::string> failures_;
     std::vector<std::pair<Expr, Expr>> equalities_;
+
+    /// What the latest update saw of a node or an initializer of the top level.
+    struct Seen {
+        size_t fingerprint = 0;
+        uint32_t update = 0;
+        /// Its part of `equalities_`.
+        uint32_t first_equality = 0;
+        uint32_t equality_count = 0;
+    };
+    std::vector<Seen> seen_nodes_;
+    std::vector<Seen> seen_values_;
+    std::vector<bool> has_changed_;
+    std::set<DataType> types_;
+    std::map<std::string, int64_t> opsets_;
+    uint32_t updates_ = 1;
 };
 
 /// Fills in what follows from a value's other facts, so that rules can count on it: symbols for unknown small integers,

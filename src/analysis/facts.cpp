@@ -39,12 +39,15 @@ Element Element::stored_as(DataType type) const {
     return {std::nullopt, range.stored_as(type)};
 }
 
+bool Facts::reads_values_of(const Tensor& constant) {
+    return constant.size() <= (is_float(constant.type) ? most_elements : most_scanned_integers);
+}
+
 Facts Facts::of(const Tensor& constant) {
     Facts facts{.type = constant.type, .shape = to_shape(constant.dims), .range = Range::of(constant.type)};
     if (!is_numeric(constant.type)) return facts;
     const size_t count = constant.size();
-    if (count <= most_elements || (!is_float(constant.type) && count <= most_scanned_integers))
-        facts.range = Range::of(constant);
+    if (reads_values_of(constant)) facts.range = Range::of(constant);
     // An Expr cannot hold the upper half of uint64.
     if (count <= most_elements && (constant.type != DataType::UInt64 || facts.range.hi < 0x1p63)) {
         auto& all = facts.elements.emplace();

@@ -40,6 +40,8 @@ struct Facts {
     Origin origin = Origin::Constant;
 
     static Facts of(const Tensor& constant);
+    /// Otherwise its type and its shape are all that counts.
+    static bool reads_values_of(const Tensor& constant);
 
     std::optional<size_t> rank() const { return shape ? std::optional(shape->size()) : std::nullopt; }
     std::optional<Ints> static_shape() const;

@@ -70,7 +70,7 @@ void Inference::run() {
     }
     evaluate_constants();
     for (size_t i = 0; i < node.outputs().size(); ++i) {
-        if (node.output(i) != nullptr) analysis_.facts_[node.output(i)->id] = std::move(outputs_[i]);
+        if (node.output(i) != nullptr) analysis_.settle(*node.output(i), std::move(outputs_[i]));
     }
     analysis_.validity_[node.id] = validity_;
 }
@@ -300,7 +300,7 @@ void Inference::move_elements(const std::vector<size_t>& data, bool adds_zeros) 
 
 void Inference::set(Value& subgraph_input, Facts facts) {
     complete(facts, subgraph_input);
-    analysis_.facts_[subgraph_input.id] = std::move(facts);
+    analysis_.settle(subgraph_input, std::move(facts));
 }
 
 }  // namespace trtmend

@@ -46,13 +46,13 @@ std::set<const Value*> shape_tensor_inputs(const Model& model, const Analysis& u
     for (const Node* node : all_nodes(model.graph)) {
         for (const size_t index : size_operands(*node)) pending.push_back(node->input(index));
     }
-    std::set<const Value*> seen;
+    ValueSet seen(model);
     std::set<const Value*> found;
     while (!pending.empty()) {
         const Value* value = pending.back();
         pending.pop_back();
         const Facts& facts = unconditional[value];
-        if (value == nullptr || !facts.elements || !seen.insert(value).second) continue;
+        if (value == nullptr || !facts.elements || !seen.insert(*value)) continue;
         if (value->is_input() && facts.origin == Origin::InputValues && is_integer(facts.type)) found.insert(value);
         const Node* producer = value->producer;
         if (producer != nullptr && !is_one_of(producer->op, {"Shape", "Size", "Loop", "Scan"})) {

@@ -52,7 +52,13 @@ const onnx::OpSchema* schema_of(const Node& node) {
     const auto& opsets = node.graph->model->opsets;
     const auto found = opsets.find(node.domain);
     if (found == opsets.end()) return nullptr;
-    return onnx::OpSchemaRegistry::Schema(node.op, static_cast<int>(found->second), node.domain);
+    const auto look_up = [&] { return onnx::OpSchemaRegistry::Schema(node.op, static_cast<int>(found->second), node.domain); };
+    if (!node.domain.empty()) return look_up();
+    // Every pass asks this for every node.
+    thread_local std::unordered_map<std::string, std::pair<int64_t, const onnx::OpSchema*>> standard;
+    const auto [entry, is_new] = standard.try_emplace(node.op);
+    if (is_new || entry->second.first != found->second) entry->second = {found->second, look_up()};
+    return entry->second.second;
 }
 
 template <typename Proto>

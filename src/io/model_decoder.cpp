@@ -76,7 +76,8 @@ public:
             throw Malformed(fmt::format("its graphs nest more than {} deep", deepest_nesting));
         scopes_.emplace_back();
         const Fields fields = fields_of(message);
-        std::vector<std::pair<Node*, Fields>> nodes;
+        scopes_.back().reserve(fields.size());
+        std::vector<std::pair<Node*, std::string_view>> nodes;
         for (const Field& f : fields) {
             if (f.number == field::graph::input) add_input(graph, f.payload);
         }
@@ -89,7 +90,7 @@ public:
                     add_initializer(graph, f.payload);
                     break;
                 case field::graph::node:
-                    nodes.emplace_back(&graph.add_node(""), fields_of(f.payload));
+                    nodes.emplace_back(&graph.add_node(""), f.payload);
                     break;
                 case field::graph::sparse_initializer:
                     throw bad_input(
@@ -102,8 +103,8 @@ public:
                     graph.other_fields += f.encoded;
             }
         }
-        for (const auto& [node, node_fields] : nodes) define_node(*node, node_fields);
-        for (const auto& [node, node_fields] : nodes) connect_node(*node, node_fields);
+        for (const auto& [node, encoded] : nodes) define_node(*node, fields_of(encoded));
+        for (const auto& [node, encoded] : nodes) connect_node(*node, fields_of(encoded));
         for (const Field& f : fields) {
             if (f.number == field::graph::value_info) add_hint(f.payload);
         }
@@ -115,15 +116,15 @@ public:
     }
 
 private:
-    Value& define(Graph& graph, const std::string& name) {
-        Value*& slot = scopes_.back()[name];
-        if (slot != nullptr) throw Malformed("the value '" + name + "' is defined twice");
-        slot = &graph.add_value(name);
-        return *slot;
+    Value& define(Graph& graph, std::string name) {
+        Value& value = graph.add_value(std::move(name));
+        if (!scopes_.back().try_emplace(value.name, &value).second)
+            throw Malformed("the value '" + value.name + "' is defined twice");
+        return value;
     }
 
     /// A node never reads its own output: there the name means the outer value that it shadows.
-    Value& look_up(const std::string& name, const Node* reader = nullptr) const {
+    Value& look_up(std::string_view name, const Node* reader = nullptr) const {
         for (size_t depth = scopes_.size(); depth-- > 0;) {
             const auto found = scopes_[depth].find(name);
             if (found == scopes_[depth].end()) continue;
@@ -132,7 +133,7 @@ private:
             while (holder != nullptr && holder != producer) holder = holder->graph->owner;
             if (holder == nullptr) return *found->second;
         }
-        throw Malformed("nothing produces the value '" + name + "'");
+        throw Malformed(fmt::format("nothing produces the value '{}'", name));
     }
 
     void add_input(Graph& graph, std::string_view message) {
@@ -203,7 +204,7 @@ private:
     void connect_node(Node& node, const Fields& fields) {
         for (const Field& f : fields) {
             if (f.number == field::node::input) {
-                node.set_input(node.inputs().size(), f.payload.empty() ? nullptr : &look_up(f.text(), &node));
+                node.set_input(node.inputs().size(), f.payload.empty() ? nullptr : &look_up(f.payload, &node));
             }
             if (f.number == field::node::attribute) node.attributes.push_back(decode_attribute(node, f.payload));
         }
@@ -275,7 +276,8 @@ private:
 
     const Bytes& message_;
     const FetchExternal& fetch_;
-    std::vector<std::unordered_map<std::string, Value*>> scopes_;
+    /// The keys are the values' own names.
+    std::vector<std::unordered_map<std::string_view, Value*>> scopes_;
 };
 
 void add_opset(Model& model, std::string_view message) {

@@ -1,6 +1,7 @@
 #include "io/model_file.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -102,10 +103,26 @@ std::optional<std::string> subgraph_mismatch(const Node& node) {
     return std::nullopt;
 }
 
+/// What a schema looks at.
+std::string form_of(const Node& node) {
+    std::string form = qualified_op(node);
+    for (const Values* values : {&node.inputs(), &node.outputs()}) {
+        form += '\0';
+        for (const Value* value : *values) form += value != nullptr ? 'x' : '-';
+    }
+    for (const auto& [key, value] : node.attributes) {
+        const auto* encoded = std::get_if<EncodedAttribute>(&value);
+        form.append(1, '\0').append(key).append(1, static_cast<char>(value.index()));
+        if (encoded != nullptr) form += encoded->bytes;
+    }
+    return form;
+}
+
 void check_structure(const Model& model) {
     if (model.graph.outputs.empty()) throw wire::Malformed("it has no outputs");
+    std::unordered_set<std::string> forms;
     for (const Node* node : all_nodes(model.graph)) {
-        auto violation = libonnx::schema_violation(*node);
+        auto violation = forms.insert(form_of(*node)).second ? libonnx::schema_violation(*node) : std::nullopt;
         if (!violation) violation = subgraph_mismatch(*node);
         if (violation) throw wire::Malformed(describe(*node) + " is malformed: " + *violation);
     }

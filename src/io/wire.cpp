@@ -31,7 +31,9 @@ void Field::append_to(std::vector<int64_t>& integers) const {
 }
 
 std::vector<Field> fields_of(std::string_view message) {
+    constexpr size_t usual_count = 8;
     std::vector<Field> fields;
+    fields.reserve(usual_count);
     while (!message.empty()) {
         const std::string_view start = message;
         const uint64_t tag = take_varint(message);

@@ -1,5 +1,6 @@
 #include "ir/walk.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -8,10 +9,22 @@ namespace trtmend {
 namespace {
 
 void collect_nodes(const Graph& graph, std::vector<Node*>& nodes) {
+    const bool may_nest = graph.model->graph_count() > 1;
     for (Node* node : graph.nodes) {
         nodes.push_back(node);
+        if (!may_nest) continue;
         for (const Graph* inner : node->subgraphs()) collect_nodes(*inner, nodes);
     }
+}
+
+/// As in nearly every file, whose nodes are numbered in its order.
+bool is_sorted(const Graph& graph) {
+    const auto reads_earlier_nodes = [&](const Node* node) {
+        return std::ranges::all_of(values_read_by(*node), [&](const Value* value) {
+            return value->producer == nullptr || value->graph != &graph || value->producer->id < node->id;
+        });
+    };
+    return std::ranges::is_sorted(graph.nodes, {}, &Node::id) && std::ranges::all_of(graph.nodes, reads_earlier_nodes);
 }
 
 }  // namespace
@@ -24,6 +37,7 @@ std::vector<Node*> all_nodes(const Graph& graph) {
 
 std::vector<Graph*> all_graphs(Graph& graph) {
     std::vector<Graph*> graphs{&graph};
+    if (graph.model->graph_count() == 1) return graphs;
     for (const Node* node : all_nodes(graph)) {
         for (Graph* inner : node->subgraphs()) graphs.push_back(inner);
     }
@@ -70,6 +84,7 @@ Node* ancestor_in(const Graph& graph, Node& node) {
 }
 
 bool sort_nodes(Graph& graph) {
+    if (is_sorted(graph)) return true;
     enum class Mark { New, Open, Placed };
     std::unordered_map<const Node*, Mark> marks;
     // An explicit stack, since a chain may be as long as the graph.

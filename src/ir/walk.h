@@ -7,6 +7,23 @@
 
 namespace trtmend {
 
+/// One bit for each value that the model has when the set is made.
+class ValueSet {
+public:
+    explicit ValueSet(const Model& model) : members_(model.value_count()) {}
+
+    bool contains(const Value* value) const { return value != nullptr && members_[value->id]; }
+    /// Returns whether it is new.
+    bool insert(const Value& value) {
+        const bool is_new = !members_[value.id];
+        members_[value.id] = true;
+        return is_new;
+    }
+
+private:
+    std::vector<bool> members_;
+};
+
 /// Every node, each before the nodes of its own subgraphs. A snapshot: the graph may be edited meanwhile.
 std::vector<Node*> all_nodes(const Graph& graph);
 /// This graph and all graphs inside it, outer ones first.

@@ -8,6 +8,7 @@
 #include "io/model_file.h"
 #include "io/numpy_file.h"
 #include "rewrite/expose.h"
+#include "system/parallel.h"
 
 namespace trtmend {
 namespace {
@@ -115,9 +116,13 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
     : report{command}, request_(request) {
     report.model = request.model;
     step("reading " + request.model.string());
-    original_ = load_model(request.model);
+    in_parallel(command == Report::Command::Verify ? 1 : 2, [&](size_t copy) {
+        (copy == 0 ? original_ : unmended_) = load_model(request.model);
+    });
     check_format(*original_, request.model);
-    shape_inputs_ = shape_tensor_inputs(*original_, Analysis(*original_));
+    const auto may_be_shape_tensor = [](const Value* input) { return is_integer(input->declared.type) && !has_dynamic_shape(*input); };
+    if (std::ranges::any_of(original_->inputs(), may_be_shape_tensor))
+        shape_inputs_ = shape_tensor_inputs(*original_, Analysis(*original_));
     samples_ = read_samples(request.inputs, *original_);
     calibration_samples_ = read_samples(request.calibration_inputs, *original_);
     if (samples_.empty()) samples_ = calibration_samples_;
@@ -184,8 +189,8 @@ void Job::require_shape_values() const {
     }
 }
 
-std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) const {
-    auto model = in_opset_for(request_.precision, load_model(request_.model));
+std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) {
+    auto model = in_opset_for(request_.precision, unmended_ ? std::move(unmended_) : load_model(request_.model));
     mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds,
                             options_);
     model->set_metadata(format_key, current_format);

@@ -55,7 +55,7 @@ public:
 
 private:
     void bind_shapes(const Profile& recorded);
-    std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs) const;
+    std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs);
     std::string find_culprit(const Sample& sample);
     void check_precision() const;
     const std::vector<Sample>& realistic_samples();
@@ -64,6 +64,8 @@ private:
 
     const Request& request_;
     std::unique_ptr<Model> original_;
+    /// A second copy, read beside the first, until it is mended.
+    std::unique_ptr<Model> unmended_;
     std::set<const Value*> shape_inputs_;
     std::vector<Sample> samples_;
     std::vector<Sample> calibration_samples_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <ranges>
 #include <unordered_set>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
 #include "rewrite/subgraphs.h"
+#include "system/parallel.h"
 
 namespace trtmend {
 namespace {
@@ -45,33 +47,42 @@ void merge_copy(Node& identity) {
     }
 }
 
-class Names {
-public:
-    void make_unique(std::string& name) {
-        const std::string stem = name;
-        while (!taken_.insert(name).second) name = fmt::format("{}_{}", stem, ++copies_[stem]);
+/// The earlier of two equal names stays.
+void make_unique(const std::vector<std::string*>& names) {
+    std::pmr::monotonic_buffer_resource arena;
+    std::pmr::unordered_set<std::string_view> taken(names.size(), &arena);
+    std::unordered_map<std::string, size_t> copies;
+    for (std::string* name : names) {
+        if (taken.insert(*name).second) continue;
+        const std::string stem = *name;
+        while (!taken.insert(*name).second) *name = fmt::format("{}_{}", stem, ++copies[stem]);
     }
+}
 
-private:
-    std::unordered_set<std::string> taken_;
-    std::unordered_map<std::string, size_t> copies_;
-};
-
-void make_names_unique(Model& model) {
-    Names value_names;
-    std::unordered_set<const Value*> named;
-    const auto name_once = [&](const Values& values) {
+std::vector<std::string*> value_names(Model& model) {
+    std::vector<std::string*> names;
+    ValueSet listed(model);
+    const auto list = [&](const Values& values) {
         for (Value* value : values) {
-            if (named.insert(value).second) value_names.make_unique(value->name);
+            if (listed.insert(*value)) names.push_back(&value->name);
         }
     };
-    name_once(model.graph.inputs);
-    name_once(model.graph.outputs);
-    for (const Graph* graph : all_graphs(model.graph)) name_once(own_values(*graph));
-    Names node_names;
+    list(model.graph.inputs);
+    list(model.graph.outputs);
+    for (const Graph* graph : all_graphs(model.graph)) list(own_values(*graph));
+    return names;
+}
+
+std::vector<std::string*> node_names(const Model& model) {
+    std::vector<std::string*> names;
     for (Node* node : all_nodes(model.graph)) {
-        if (!node->name.empty()) node_names.make_unique(node->name);
+        if (!node->name.empty()) names.push_back(&node->name);
     }
+    return names;
+}
+
+void make_names_unique(Model& model) {
+    in_parallel(2, [&](size_t part) { make_unique(part == 0 ? value_names(model) : node_names(model)); });
 }
 
 }  // namespace

@@ -72,8 +72,7 @@ Node* first_trim_of(const Value& output, const Analysis& facts) {
 
 }  // namespace
 
-bool add_guard(Model& model, const Assumptions& assumptions) {
-    const Analysis unconditional(model);
+bool add_guard(Model& model, const Assumptions& assumptions, const Analysis& unconditional) {
     const std::vector<Expr> amounts = violations(model, unconditional, assumptions);
     if (amounts.empty()) return true;
     Values candidates = model.graph.outputs;

@@ -57,6 +57,7 @@ bool Web::is_whole(const Analysis& facts) const {
 
 std::vector<Web> webs_of(const Model& model, const Analysis& facts, DataType type) {
     std::vector<Web> webs;
+    if (!facts.may_have(type)) return webs;
     std::set<const Value*> seen;
     for (const Graph* graph : all_graphs(model.graph)) {
         for (Value* value : own_values(*graph)) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_set>
 
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
@@ -42,7 +41,7 @@ Values without(Values values, size_t position) {
     return values;
 }
 
-using Live = std::unordered_set<const Value*>;
+using Live = ValueSet;
 
 /// What a value is computed from, taking each output of a Loop or an If on its own.
 Values sources_of(const Value& value) {
@@ -66,12 +65,12 @@ Values sources_of(const Value& value) {
 }
 
 Live live_values(const Model& model) {
-    Live live;
+    Live live(model);
     Values open = model.graph.outputs;
     while (!open.empty()) {
         const Value* value = open.back();
         open.pop_back();
-        if (value != nullptr && live.insert(value).second)
+        if (value != nullptr && live.insert(*value))
             std::ranges::copy(sources_of(*value), std::back_inserter(open));
     }
     return live;

@@ -52,7 +52,7 @@ Outcome lower_to_bounds(Workshop& shop, const Faults& faults) {
     if (const Refusal refusal = Lowering(shop.model, shop.facts, shop.target, hidden, shop.bounds).run())
         return declined(*refusal);
     tidy(shop.model);
-    batch_repeated_work(shop.model, Analysis(shop.model, shop.facts.assumptions()));
+    batch_repeated_work(shop.model, shop.facts.updated(shop.model));
     return {true, "pads the axis to a bound, and keeps count of its valid entries", true};
 }
 

@@ -153,9 +153,9 @@ Outcome sink_into_branches(Workshop& shop, const Fault& fault) {
     if (refusal && !needs_equal) refusal = sink_consumers(if_node, shop.facts, acceptable, shop.budget);
     if (refusal) return declined(*refusal);
 
-    Analysis facts(shop.model, shop.facts.assumptions());
+    Analysis facts = shop.facts.updated(shop.model);
     const bool has_inlined = inline_decided_ifs_within(if_node, facts);
-    if (has_inlined) facts = Analysis(shop.model, shop.facts.assumptions());
+    if (has_inlined) facts.update(shop.model);
     if (!merge_equivalent_branches(if_node, facts)) {
         return restructured("removes the If: its consumers provably compute the same after either branch", homes);
     }

@@ -1,17 +1,17 @@
 #include "rules/mend.h"
 
 #include <algorithm>
-#include <memory>
 #include <tuple>
 #include <utility>
 
 #include "base/error.h"
-#include "io/libonnx.h"
 #include "rewrite/edit.h"
 #include "rewrite/guard.h"
 #include "rules/bounding.h"
 #include "rules/conditionals.h"
 #include "rules/finding.h"
+#include "rules/knowledge.h"
+#include "system/parallel.h"
 
 namespace trtmend {
 namespace {
@@ -19,22 +19,6 @@ namespace {
 constexpr size_t most_rounds = 2000;
 constexpr size_t most_lowerings = 200;
 constexpr size_t most_copied_nodes = 10000;
-
-/// The analyses of one round. The later two are the first one again unless they would differ.
-struct Knowledge {
-    std::shared_ptr<const Analysis> unconditional;
-    std::shared_ptr<const Analysis> assumed;
-    std::shared_ptr<const Analysis> hinted;
-
-    Knowledge(const Model& model, Assumptions assumptions, const std::vector<Node*>& nodes)
-        : unconditional(std::make_shared<Analysis>(model)) {
-        const bool assumes_nothing = assumptions.profile.empty() && assumptions.tied_names.empty();
-        assumed = assumes_nothing ? unconditional : std::make_shared<Analysis>(model, assumptions);
-        assumptions.trusts_declarations =
-            std::ranges::any_of(nodes, [](const Node* node) { return !libonnx::is_standard(*node); });
-        hinted = assumptions.trusts_declarations ? std::make_shared<Analysis>(model, assumptions) : assumed;
-    }
-};
 
 bool is_gone(const Fault& fault) {
     const auto is_removed = [](const Node* node) { return node != nullptr && node->graph == nullptr; };
@@ -59,6 +43,7 @@ public:
         : model_(model),
           target_(target),
           assumptions_(assumptions),
+          knowledge_(assumptions),
           options_(options),
           most_repairs_(most_repairs),
           ledger_{bounds} {
@@ -76,7 +61,7 @@ public:
         result_.first_guard_node = model_.node_count();
         const bool needs_guard = std::ranges::any_of(result_.findings, &Finding::relies_on_profile);
         if (needs_guard && !is_at_limit()) {
-            if (!add_guard(model_, assumptions_)) {
+            if (!add_guard(model_, assumptions_, knowledge_.unconditional())) {
                 throw Error(ExitCode::Failed,
                             "a repair holds only within the profile, and the model has no computed tensor output to "
                             "guard that. Give it one.");
@@ -114,7 +99,7 @@ private:
     void end_round() {
         tidy(model_);
         if (undrawn_.empty()) return;
-        const Analysis facts(model_, assumptions_);
+        const Analysis facts = knowledge_.assumed().updated(model_);
         for (const size_t index : std::exchange(undrawn_, {}))
             result_.findings[index].after = sketch_after(footprints_[index], model_, facts);
     }
@@ -122,26 +107,26 @@ private:
     void escalate(const Escalation& escalation) {
         std::vector<Node*> suspects = all_nodes(model_.graph);
         std::erase_if(suspects, [&](const Node* node) { return std::ranges::count(escalation.nodes, node->id) == 0; });
-        std::optional<Knowledge> knowledge;
+        bool is_outdated = true;
         for (Node* node : suspects) {
             std::optional<Task> task;
             bool is_repaired = false;
             for (size_t step = 0; step < most_lowerings && node->graph != nullptr && !is_at_limit(); ++step) {
-                if (!knowledge) knowledge.emplace(model_, assumptions_, all_nodes(model_.graph));
+                if (std::exchange(is_outdated, false)) knowledge_.update(model_, all_nodes(model_.graph));
                 if (!task) {
                     const Fault fault{node, "the builder refuses it, or something near it"};
-                    task = {&rule_of_remedies(), fault, add_finding(rule_of_remedies(), fault, *knowledge->assumed)};
+                    task = {&rule_of_remedies(), fault, add_finding(rule_of_remedies(), fault, knowledge_.assumed())};
                     result_.findings.back().tensorrt_message = escalation.message;
                     result_.findings.back().is_uncovered = false;
                     result_.findings.back().escalation = &escalation - options_.escalations.data();
                 }
-                const Outcome outcome = attempt(*task, {escalation.remedy->strategy}, *knowledge);
+                const Outcome outcome = attempt(*task, {escalation.remedy->strategy});
                 if (!outcome.is_done) break;
                 is_repaired = true;
                 record(*task, outcome);
                 if (!outcome.outdates_facts) break;
                 end_round();
-                knowledge.reset();
+                is_outdated = true;
                 if (!escalation.remedy->repeats) break;
             }
             if (task && !is_repaired) drop_last_finding();
@@ -167,8 +152,9 @@ private:
     /// Returns whether it repaired anything.
     bool run_round() {
         const std::vector<Node*> nodes = all_nodes(model_.graph);
-        const Knowledge knowledge(model_, assumptions_, nodes);
-        const std::vector<Task> tasks = detect({model_, target_, nodes, *knowledge.hinted, *knowledge.unconditional});
+        knowledge_.update(model_, nodes);
+        const std::vector<Task> tasks = detect({model_, target_, nodes, knowledge_.hinted(), knowledge_.unconditional()});
+        if (tasks.empty()) return false;
         const auto unused = unused_nodes(model_);
         const size_t before = result_.repairs.size();
         for (const Task& task : tasks) {
@@ -179,11 +165,11 @@ private:
             if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
             first_new_node_ = model_.node_count();
             const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends")
-                                                  : attempt(task, strategies, knowledge);
+                                                  : attempt(task, strategies);
             record(task, outcome);
             if (outcome.is_done && outcome.outdates_facts) break;
         }
-        if (result_.repairs.size() == before && !is_at_limit()) resort_to_bounds(tasks, knowledge);
+        if (result_.repairs.size() == before && !is_at_limit()) resort_to_bounds(tasks);
         return result_.repairs.size() > before;
     }
 
@@ -201,20 +187,20 @@ private:
 
     /// Tries all faults together and, if something resists, each alone. It takes the profile's facts at once, since
     /// those decide which forms are affordable.
-    void resort_to_bounds(std::vector<Task> tasks, const Knowledge& knowledge) {
+    void resort_to_bounds(std::vector<Task> tasks) {
         std::erase_if(tasks, [&](const Task& task) {
-            return !task.rule->yields_to_bounds || !may_yield_to_bounds(task.fault, *knowledge.assumed);
+            return !task.rule->yields_to_bounds || !may_yield_to_bounds(task.fault, knowledge_.assumed());
         });
         if (tasks.empty() || ++lowerings_ > most_lowerings) return;
         const auto lower = [&](const std::vector<Task>& some) {
             Faults faults;
             for (const Task& task : some) faults.push_back(task.fault);
             const Outcome outcome =
-                apply([&](Workshop& shop) { return lower_to_bounds(shop, faults); }, *knowledge.assumed, true);
+                apply([&](Workshop& shop) { return lower_to_bounds(shop, faults); }, knowledge_.assumed(), true);
             for (const Task& task : some) {
                 record(task, outcome);
                 result_.findings[task.finding].relies_on_profile |=
-                    outcome.is_done && knowledge.assumed != knowledge.unconditional;
+                    outcome.is_done && knowledge_.has_assumptions();
             }
             return outcome.is_done;
         };
@@ -229,10 +215,11 @@ private:
             if (finding.status == Finding::Status::Open) finding.status = Finding::Status::GoneWithAnotherRepair;
         }
         std::vector<Task> tasks;
-        for (const Rule* rule : rules_) {
-            Faults faults;
-            rule->detect(inspection, faults);
-            for (Fault& fault : faults) {
+        std::vector<Faults> found(rules_.size());
+        in_parallel(rules_.size(), [&](size_t index) { rules_[index]->detect(inspection, found[index]); });
+        for (size_t index = 0; index < rules_.size(); ++index) {
+            const Rule* rule = rules_[index];
+            for (Fault& fault : found[index]) {
                 const auto id_of = [](const auto* item) { return item != nullptr ? item->id : SIZE_MAX; };
                 const auto key = std::tuple(rule->code, id_of(fault.node), id_of(fault.blamed()),
                                             fault.node != nullptr ? 0 : id_of(fault.value), fault.operand);
@@ -245,15 +232,15 @@ private:
         return tasks;
     }
 
-    Outcome attempt(const Task& task, const std::vector<Strategy>& strategies, const Knowledge& knowledge) {
+    Outcome attempt(const Task& task, const std::vector<Strategy>& strategies) {
         Finding& finding = result_.findings[task.finding];
         std::vector<std::string> reasons;
         for (const Strategy strategy : strategies) {
             const auto repair = [&](Workshop& shop) { return strategy(shop, task.fault); };
-            const bool has_profile = knowledge.assumed != knowledge.unconditional;
-            Outcome outcome = apply(repair, *knowledge.unconditional, !has_profile);
+            const bool has_profile = knowledge_.has_assumptions();
+            Outcome outcome = apply(repair, knowledge_.unconditional(), !has_profile);
             if (!outcome.is_done && has_profile) {
-                outcome = apply(repair, *knowledge.assumed, true);
+                outcome = apply(repair, knowledge_.assumed(), true);
                 finding.relies_on_profile |= outcome.is_done && !outcome.is_always_right;
             }
             if (outcome.is_done) return outcome;
@@ -281,6 +268,7 @@ private:
     Model& model_;
     const Target& target_;
     const Assumptions& assumptions_;
+    Knowledge knowledge_;
     const MendOptions& options_;
     std::vector<const Rule*> rules_;
     size_t most_repairs_;

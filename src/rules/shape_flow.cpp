@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <unordered_set>
 
 #include "analysis/inference.h"
 #include "rewrite/edit.h"
@@ -51,16 +50,16 @@ void trace_sizes(const Inspection& in, const std::function<bool(const ShapeFlow&
 
 void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& starts_at,
                  const std::function<bool(const ShapeFlow&)>& visit) {
-    std::unordered_set<const Value*> seen;
+    ValueSet seen(in.model);
     for (Node* node : in.nodes) {
         for (const size_t index : size_operands(*node)) {
             // Another rule reports an operand that may not be computed at all.
-            if (in.limit("constant-input", node->op, index) != nullptr || !starts_at(*node)) continue;
+            if (seen.contains(node->input(index)) || !starts_at(*node) || in.limit("constant-input", node->op, index) != nullptr) continue;
             std::deque<ShapeFlow> steps{{node->input(index), node, nullptr, index}};
             for (size_t i = 0; i < steps.size(); ++i) {
                 const ShapeFlow& step = steps[i];
                 Node* producer = step.value->producer;
-                if (!seen.insert(step.value).second || step.value->constant() || !visit(step)) continue;
+                if (!seen.insert(*step.value) || step.value->constant() || !visit(step)) continue;
                 if (producer == nullptr || producer->is("Shape") || producer->is("Size") ||
                     !producer->subgraphs().empty())
                     continue;

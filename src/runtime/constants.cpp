@@ -1,6 +1,7 @@
 #include "runtime/constants.h"
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int64_t ir_version_that_any_runtime_reads = 10;
 constexpr size_t largest_remembered_model = 4096;
+constexpr size_t most_remembered_answers = 1 << 16;
 
 /// Either would kill the process rather than fail.
 bool may_trap(const Node& node, const std::vector<Tensor>& operands) {
@@ -69,10 +71,17 @@ std::optional<std::vector<Tensor>> evaluate_node(const Node& node, const std::ve
     if (encoded.size() > largest_remembered_model) return outputs_of(model);
 
     // Every round of the analysis asks the same questions again, and a session costs a millisecond.
-    thread_local std::unordered_map<std::string, std::optional<std::vector<Tensor>>> remembered;
-    const auto [entry, is_new] = remembered.try_emplace(encoded.flatten());
-    if (is_new) entry->second = outputs_of(model);
-    return entry->second;
+    static std::mutex lock;
+    static std::unordered_map<std::string, std::optional<std::vector<Tensor>>> remembered;
+    const std::string question = encoded.flatten();
+    {
+        const std::scoped_lock reading(lock);
+        if (const auto known = remembered.find(question); known != remembered.end()) return known->second;
+    }
+    auto answer = outputs_of(model);
+    const std::scoped_lock writing(lock);
+    if (remembered.size() >= most_remembered_answers) remembered.clear();
+    return remembered[question] = std::move(answer);
 }
 
 }  // namespace trtmend

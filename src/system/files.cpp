@@ -12,12 +12,18 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace trtmend {
 namespace {
+
+constexpr size_t largest_page = 2 << 20;
+constexpr size_t largest_write = 8 << 20;
+constexpr size_t smallest_write_to_let_go = 4096;
 
 // A fixed table, since a signal handler reads it.
 std::array<std::atomic<const char*>, 16> live_folders{};
@@ -46,6 +52,17 @@ void on_interrupt(int signal_number) {
     std::raise(signal_number);
 }
 
+/// The files that are mapped, by their first byte.
+struct Mappings {
+    std::mutex lock;
+    std::map<const char*, size_t> sizes;
+
+    static Mappings& all() {
+        static auto* const mappings = new Mappings;  // Static tensors may outlive any static object.
+        return *mappings;
+    }
+};
+
 void replace_live_folder(const char* from, const char* to) {
     for (auto& slot : live_folders) {
         const char* expected = from;
@@ -69,8 +86,28 @@ Bytes map_file(const fs::path& path) {
     close(file);
     if (start == MAP_FAILED) throw bad_input("cannot map {}: {}.", path.string(), std::strerror(error));
     if (start == nullptr) return {};
-    return {std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); }),
-            {static_cast<const char*>(start), size}};
+    const auto unmap = [size](void* mapped) {
+        const std::scoped_lock guard(Mappings::all().lock);
+        Mappings::all().sizes.erase(static_cast<const char*>(mapped));
+        munmap(mapped, size);
+    };
+    Bytes bytes{std::shared_ptr<void>(start, unmap), {static_cast<const char*>(start), size}};
+    const std::scoped_lock guard(Mappings::all().lock);
+    Mappings::all().sizes[bytes.view.data()] = size;
+    return bytes;
+}
+
+void let_go_of(std::string_view bytes) {
+    const std::scoped_lock guard(Mappings::all().lock);
+    const auto& sizes = Mappings::all().sizes;
+    const auto next = sizes.upper_bound(bytes.data());
+    if (next == sizes.begin()) return;
+    const auto [start, size] = *std::prev(next);
+    const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
+    if (offset >= size) return;
+    // The system maps more than the page that is touched.
+    const size_t first = (offset - std::min(offset, largest_page)) / largest_page * largest_page;
+    madvise(const_cast<char*>(start) + first, std::min(offset + bytes.size(), size) - first, MADV_DONTNEED);
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbe"), std::fclose) {
@@ -78,7 +115,11 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen
 }
 
 void OutputFile::write(std::string_view bytes) {
-    if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail();
+    for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), largest_write))) {
+        const std::string_view part = bytes.substr(0, largest_write);
+        if (std::fwrite(part.data(), 1, part.size(), file_.get()) != part.size()) fail();
+        if (part.size() >= smallest_write_to_let_go) let_go_of(part);
+    }
 }
 
 void OutputFile::flush() {

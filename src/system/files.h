@@ -15,6 +15,9 @@ namespace fs = std::filesystem;
 /// Maps a file read-only. Pages are read only when touched.
 Bytes map_file(const fs::path& path);
 
+/// If these bytes lie in a mapped file, they stop counting as this process's memory. They can still be read.
+void let_go_of(std::string_view bytes);
+
 /// A new file whose every failure to write, a full disk too, is an Error.
 class OutputFile {
 public:

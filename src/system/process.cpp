@@ -138,7 +138,7 @@ std::string ExitStatus::text() const {
 }
 
 void set_environment_variable(const char* name, const char* value) {
-    setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): called before any thread starts.
+    setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): no other thread reads it.
 }
 
 std::string system_description() {

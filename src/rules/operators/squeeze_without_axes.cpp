@@ -84,7 +84,7 @@ Outcome resolve_as_if(Workshop& shop, const Fault& fault) {
     Emitter::detach_output(node);
     choice.set_output(0, y);
 
-    const Analysis facts(shop.model, shop.facts.assumptions());
+    const Analysis facts = shop.facts.updated(shop.model);
     Workshop with_if{shop.model, shop.target, facts, shop.budget, shop.bounds};
     for (const Strategy strategy : {inline_only_working_branch, sink_into_branches}) {
         Outcome outcome = strategy(with_if, {&choice});
