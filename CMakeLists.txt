@@ -13,6 +13,18 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -D_GLIBCXX_ASSERTIONS")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror)
 
+option(TRTMEND_SANITIZE "With clang: AddressSanitizer, UBSan and libFuzzer" OFF)
+if(TRTMEND_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-gline-tables-only -D_GLIBCXX_ASSERTIONS -fclang-abi-compat=17")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  file(GLOB parser_sources src/base/*.cpp src/ir/*.cpp src/io/*.cpp src/explain/*.cpp src/target/*.cpp src/engine/settings.cpp)
+  set_source_files_properties(${parser_sources} PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  # Abseil's containers have another layout under the sanitizers than in the libraries.
+  set_source_files_properties(src/io/libonnx.cpp src/explain/pattern.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
+find_package(Threads REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
@@ -33,7 +45,7 @@ target_include_directories(trtmend_library SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS}
 target_link_libraries(trtmend_library
   PUBLIC fmt::fmt
   PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ONNXRUNTIME_LIBRARY} nlohmann_json::nlohmann_json ${ZIP_LIBRARY}
-    re2::re2 Iconv::Iconv)
+    re2::re2 Iconv::Iconv Threads::Threads)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(trtmend ${cli_sources})
@@ -45,4 +57,19 @@ if(GTest_FOUND)
   add_executable(trtmend_tests EXCLUDE_FROM_ALL ${test_sources})
   target_link_libraries(trtmend_tests PRIVATE trtmend_library GTest::gtest_main GTest::gmock)
   target_compile_definitions(trtmend_tests PRIVATE TRTMEND_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+
+# Only scripts/fuzz builds these. They are declared in every build, so that clang-tidy finds their flags.
+add_custom_target(fuzzers)
+foreach(parser model samples shapes log)
+  add_executable(fuzz_${parser} EXCLUDE_FROM_ALL tests/fuzz/fuzzer.cpp tests/fuzz/${parser}.cpp)
+  target_link_libraries(fuzz_${parser} PRIVATE trtmend_library -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${parser})
+endforeach()
+if(TRTMEND_SANITIZE)
+  list(FILTER test_sources INCLUDE REGEX "/(random_[a-z_]*|soundness|support)\\.cpp$")
+  add_executable(random_graphs EXCLUDE_FROM_ALL ${test_sources})
+  target_link_libraries(random_graphs PRIVATE trtmend_library GTest::gtest_main GTest::gmock)
+  target_compile_definitions(random_graphs PRIVATE TRTMEND_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_dependencies(fuzzers random_graphs)
 endif()

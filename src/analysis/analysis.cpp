@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/changes.h"
+#include "analysis/depth.h"
 #include "analysis/inference.h"
 #include "base/text.h"
 #include "ir/walk.h"
@@ -20,7 +21,7 @@ void complete_shape(Shape& shape, Value& value) {
         if (dim.weight() <= heaviest_expression) continue;
         const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis),
                               std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
-        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, dim});
+        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, unless_too_deep(dim)});
     }
 }
 
@@ -32,7 +33,7 @@ void complete_elements(std::vector<Element>& elements, Facts& facts, Value& valu
         if (!element.exact && !is_float(facts.type)) {
             const Origin origin = std::max(heavy ? heavy->origin() : facts.origin, Origin::InputDims);
             element.exact =
-                Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin, std::nullopt, heavy});
+                Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin, std::nullopt, unless_too_deep(heavy)});
         }
         facts.range = i == 0 ? element.range : hull(facts.range, element.range);
     }
@@ -72,7 +73,9 @@ std::vector<size_t> size_operands(const Node& node) {
     return indices;
 }
 
-Analysis::Analysis(const Model& model, Assumptions assumptions) : assumptions_(std::move(assumptions)) { update(model); }
+Analysis::Analysis(const Model& model, Assumptions assumptions) : assumptions_(std::move(assumptions)) {
+    update(model);
+}
 
 Analysis Analysis::updated(const Model& model) const {
     Analysis copy = *this;
@@ -107,7 +110,8 @@ void Analysis::update(const Model& model) {
             (!node->subgraphs().empty() && std::ranges::any_of(values_read_by(*node), has_changed))) {
             revisit(*node);
         } else {
-            std::copy_n(old_equalities.begin() + seen.first_equality, seen.equality_count, std::back_inserter(equalities_));
+            std::copy_n(old_equalities.begin() + seen.first_equality, seen.equality_count,
+                        std::back_inserter(equalities_));
         }
         seen.first_equality = first;
         seen.equality_count = equalities_.size() - first;

@@ -71,7 +71,9 @@ public:
         return bits(a.lo) == bits(b.lo) && bits(a.hi) == bits(b.hi) && a.may_be_nan == b.may_be_nan;
     }
 
-    bool operator()(const Element& a, const Element& b) { return (*this)(a.range, b.range) && (*this)(a.exact, b.exact); }
+    bool operator()(const Element& a, const Element& b) {
+        return (*this)(a.range, b.range) && (*this)(a.exact, b.exact);
+    }
 
     bool operator()(const Expr& a, const Expr& b) {
         return a.offset() == b.offset() && a.bounds() == b.bounds() &&
@@ -86,9 +88,10 @@ public:
         if (a == b) return true;
         const Symbol& x = a->symbol;
         const Symbol& y = b->symbol;
-        return --steps_ > 0 && a->kind == b->kind && a->bounds == b->bounds && x.source == y.source && x.part == y.part &&
-               x.index == y.index && x.bounds == y.bounds && x.origin == y.origin && (*this)(a->operands, b->operands) &&
-               (*this)(x.at_most, y.at_most) && (*this)(x.definition, y.definition);
+        return --steps_ > 0 && a->kind == b->kind && a->bounds == b->bounds && x.source == y.source &&
+               x.part == y.part && x.index == y.index && x.bounds == y.bounds && x.origin == y.origin &&
+               (*this)(a->operands, b->operands) && (*this)(x.at_most, y.at_most) &&
+               (*this)(x.definition, y.definition);
     }
 
     template <typename T>

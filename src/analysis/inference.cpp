@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/depth.h"
 #include "base/text.h"
 #include "io/libonnx.h"
 #include "ir/walk.h"
@@ -247,7 +248,7 @@ Expr Inference::dim_up_to(size_t axis_index, const std::optional<Expr>& limit, O
     Expr dim = unknown_dim(axis_index, limit ? Interval{0, limit->bounds().hi} : any_length, origin, output);
     if (dim.is_constant()) return dim;
     Symbol symbol = *dim.as_symbol();
-    symbol.at_most = limit;
+    symbol.at_most = unless_too_deep(limit);
     return Expr(symbol);
 }
 
@@ -256,7 +257,7 @@ Expr Inference::named_dim(size_t axis_index, const Expr& size) const {
     if (dim.is_constant()) return dim;
     Symbol symbol = *dim.as_symbol();
     symbol.origin = std::max(size.origin(), Origin::InputDims);
-    symbol.definition = size;
+    symbol.definition = unless_too_deep(size);
     return Expr(symbol);
 }
 

@@ -49,6 +49,7 @@ struct RawFlags {
     double retry_seconds = Request().retry_budget.count();
     double reduce_seconds = ReduceOptions().time_budget.count();
     std::optional<double> trial_seconds;
+    std::optional<size_t> mebibytes;
 };
 
 int64_t parse_bound(const std::string& text) {
@@ -249,6 +250,10 @@ private:
             ->group(group)
             ->check(not_negative)
             ->capture_default_str();
+        command
+            .add_option("--verify-memory", raw_.mebibytes, "MiB; a model that needs more has only its repairs verified")
+            ->group(group)
+            ->check(not_negative);
     }
 
     void add_repair_flags(CLI::App& command) {
@@ -326,6 +331,7 @@ private:
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));
         for (const std::string& word : raw_.ignored) request_.ignored_rules.insert(code_of_rule(word));
+        if (raw_.mebibytes) request_.verify_options.memory = *raw_.mebibytes << 20U;
         request_.page = raw_.page;
         request_.retry_budget = Seconds(raw_.retry_seconds);
         convert_reduce_options();

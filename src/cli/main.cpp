@@ -1,4 +1,6 @@
+#include <cerrno>
 #include <new>
+#include <system_error>
 
 #include "cli/arguments.h"
 #include "cli/status_line.h"
@@ -80,13 +82,19 @@ ExitCode run_and_report(const std::vector<std::string>& arguments) {
     try {
         clean_up_on_interrupt();
         parse_arguments(arguments, invocation);
-        return run(invocation);
+        const ExitCode code = run(invocation);
+        if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category());
+        return code;
     } catch (const Error& error) {
         return fail(error, invocation);
     } catch (const fs::filesystem_error& error) {
         return fail(bad_input("cannot use {}: {}. Check the path and its permissions.", error.path1().string(),
                               error.code().message()),
                     invocation);
+    } catch (const std::system_error& error) {
+        return fail(
+            bad_input("cannot write the report: {}. Free some space, or send it elsewhere.", error.code().message()),
+            invocation);
     } catch (const std::bad_alloc&) {
         return fail(missing("out of memory. Try smaller shapes, or a machine with more."), invocation);
     } catch (const std::exception& error) {

@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "io/model_decoder.h"
 #include "io/model_encoder.h"
@@ -52,7 +53,9 @@ const onnx::OpSchema* schema_of(const Node& node) {
     const auto& opsets = node.graph->model->opsets;
     const auto found = opsets.find(node.domain);
     if (found == opsets.end()) return nullptr;
-    const auto look_up = [&] { return onnx::OpSchemaRegistry::Schema(node.op, static_cast<int>(found->second), node.domain); };
+    const auto look_up = [&] {
+        return onnx::OpSchemaRegistry::Schema(node.op, static_cast<int>(found->second), node.domain);
+    };
     if (!node.domain.empty()) return look_up();
     // Every pass asks this for every node.
     thread_local std::unordered_map<std::string, std::pair<int64_t, const onnx::OpSchema*>> standard;
@@ -120,6 +123,37 @@ void make_printable(onnx::GraphProto& graph) {
     }
 }
 
+/// Counts the nodes that inlining would make, without making them.
+class Expansion {
+public:
+    explicit Expansion(const onnx::ModelProto& model) {
+        for (const auto& function : model.functions())
+            functions_[{function.domain(), function.name(), function.overload()}] = {&function};
+    }
+
+    size_t count(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, size_t depth) {
+        if (depth > 2 * limits::nesting) throw too_deep();
+        size_t total = 0;
+        for (const onnx::NodeProto& node : nodes) {
+            const auto called = functions_.find({node.domain(), node.op_type(), node.overload()});
+            if (called != functions_.end() && !called->second.size)
+                called->second.size = count(called->second.function->node(), depth + 1);
+            total += called != functions_.end() ? std::max<size_t>(*called->second.size, 1) : 1;
+            for (const auto& attribute : node.attribute())
+                total += attribute.has_g() ? count(attribute.g().node(), depth + 1) : 0;
+            if (total > limits::nodes) throw too_many_nodes();
+        }
+        return total;
+    }
+
+private:
+    struct Callee {
+        const onnx::FunctionProto* function = nullptr;
+        std::optional<size_t> size;
+    };
+    std::map<std::array<std::string, 3>, Callee> functions_;
+};
+
 }  // namespace
 
 std::string parse_text(std::string_view text) {
@@ -144,6 +178,7 @@ std::string to_text(const Model& model) {
 
 std::unique_ptr<Model> inline_functions(const Model& model) {
     Skeleton skeleton(model);
+    Expansion(skeleton.proto).count(skeleton.proto.graph().node(), 0);
     std::vector<std::string> names;
     for (const auto& function : skeleton.proto.functions()) names.push_back(function.name());
     try {
@@ -298,6 +333,11 @@ std::vector<ValueType> infer(const Node& node, const std::vector<ValueType>& inp
     std::vector<ValueType> outputs(node.outputs().size());
     const onnx::OpSchema* schema = schema_of(node);
     if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return outputs;
+    // ONNX's inference divides by some of these without looking.
+    const auto holds_zero = [](const ValueType& input) {
+        return input.value && input.value->size() == 1 && input.value->real_at(0) == 0;
+    };
+    if (node.is("SplitToSequence") && inputs.size() > 1 && holds_zero(inputs[1])) return outputs;
 
     auto proto = parsed<onnx::NodeProto>(encode_bare_node(node));
     std::deque<onnx::TypeProto> types;

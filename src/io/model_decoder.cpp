@@ -1,9 +1,11 @@
 #include "io/model_decoder.h"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "io/onnx_fields.h"
 #include "ir/walk.h"
 
@@ -15,14 +17,13 @@ using wire::fields_of;
 using wire::Malformed;
 using Fields = std::vector<Field>;
 
-constexpr size_t deepest_nesting = 30;
-
 std::string standard_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 std::vector<DeclaredDim> decode_shape(std::string_view message) {
     std::vector<DeclaredDim> shape;
     for (const Field& dim : fields_of(message)) {
         if (dim.number != field::type::dim) continue;
+        if (shape.size() == limits::rank) throw too_many_axes();
         shape.emplace_back();
         for (const Field& f : fields_of(dim.payload)) {
             if (f.number == field::type::dim_size && f.integer >= 0) shape.back().size = f.integer;
@@ -72,10 +73,11 @@ public:
 
     /// Defines every name first and connects afterwards, since files with nodes out of order exist.
     void decode_graph(std::string_view message, Graph& graph) {
-        if (scopes_.size() > deepest_nesting)
-            throw Malformed(fmt::format("its graphs nest more than {} deep", deepest_nesting));
+        if (scopes_.size() > limits::nesting) throw too_deep();
         scopes_.emplace_back();
         const Fields fields = fields_of(message);
+        if (graph.model->node_count() + std::ranges::count(fields, field::graph::node, &Field::number) > limits::nodes)
+            throw too_many_nodes();
         scopes_.back().reserve(fields.size());
         std::vector<std::pair<Node*, std::string_view>> nodes;
         for (const Field& f : fields) {

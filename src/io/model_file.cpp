@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "io/libonnx.h"
 #include "io/model_decoder.h"
@@ -20,6 +21,15 @@ constexpr int oldest_working_opset = 9;
 constexpr size_t smallest_external_tensor = 1024;
 constexpr size_t external_alignment = 64;
 
+/// A GraphDef begins with a node and a SavedModel with its schema's version and a graph, where ONNX has other fields.
+bool is_from_tensorflow(std::string_view bytes) {
+    const bool has_its_start = bytes.starts_with("\x0a") || bytes.starts_with("\x08\x01\x12");
+    const std::string_view start = bytes.substr(0, 1 << 16);
+    return has_its_start && (contains(start, "Placeholder") || contains(start,
+                                                                        "\x05"
+                                                                        "dtype"));
+}
+
 /// Names the files that are most often mistaken for a model.
 std::optional<std::string_view> recognise(std::string_view bytes) {
     const std::string start = lowercase(trim(bytes.substr(0, 256)));
@@ -31,6 +41,11 @@ std::optional<std::string_view> recognise(std::string_view bytes) {
     if (bytes.starts_with("PK") || bytes.starts_with("\x80\x02")) {
         return "it is a zip archive or a PyTorch checkpoint. Unpack it, or export it with torch.onnx.export";
     }
+    if (bytes.starts_with("\x89HDF") || bytes.substr(0, 8).ends_with("TFL3") || is_from_tensorflow(bytes))
+        return "it is a model of TensorFlow, Keras or TensorFlow Lite. Convert it with tf2onnx";
+    if (bytes.size() > 8 && bytes.substr(4).starts_with(std::string_view("\0\0\0\0{\"", 6)))
+        return "it is a safetensors file, which holds only weights. Export the model that loads it";
+    if (bytes.starts_with("\x1f\x8b")) return "it is compressed with gzip. Unpack it";
     if (bytes.starts_with("ptrt") || bytes.starts_with("ftrt"))
         return "it is a TensorRT engine. Give the model that it was built from";
     if (start.starts_with("<") && contains(start, "ir_version"))
@@ -49,7 +64,10 @@ public:
                 "{} keeps weights in '{}', outside its own folder. Save the model again with its data beside it.",
                 model_.string(), data.location);
         }
-        const fs::path path = model_.parent_path() / relative;
+        fs::path path = model_.parent_path() / relative;
+        // A link to a model need not have the model's data beside it.
+        if (!fs::exists(path) && fs::exists(fs::canonical(model_).parent_path() / relative))
+            path = fs::canonical(model_).parent_path() / relative;
         if (!files_.contains(path)) {
             if (!fs::exists(path)) {
                 throw bad_input("{} keeps its weights in {}, which is missing. Copy that file along with the model.",
@@ -84,6 +102,14 @@ Error invalid_model(const fs::path& path, std::string_view reason) {
 std::string_view plain_text(std::string_view text, const fs::path& path) {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
         throw bad_input("{} is saved as UTF-16. Save it as UTF-8.", path.string());
+    }
+    // ONNX's parser recurses at each bracket.
+    constexpr size_t brackets_per_level = 4;
+    size_t depth = 0;
+    for (const char c : text) {
+        if (c == '{' || c == '(') ++depth;
+        if ((c == '}' || c == ')') && depth > 0) --depth;
+        if (depth > brackets_per_level * limits::nesting) throw too_deep();
     }
     return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
@@ -128,6 +154,26 @@ void check_structure(const Model& model) {
     }
 }
 
+wire::Message with_external_data(const Model& model, const fs::path& location,
+                                 const std::function<void(std::string_view)>& write) {
+    size_t end = 0;
+    return encode_model(model, [&](const Tensor& tensor) -> std::optional<ExternalData> {
+        const std::string_view bytes = tensor.bytes.view;
+        if (bytes.size() < smallest_external_tensor) return std::nullopt;
+        const size_t gap = -end % external_alignment;
+        write(std::string(gap, '\0'));
+        write(bytes);
+        end += gap + bytes.size();
+        return ExternalData{location.string(), end - bytes.size(), bytes.size()};
+    });
+}
+
+void write_message(const wire::Message& message, const fs::path& path) {
+    OutputFile file(path);
+    message.write_to([&](std::string_view piece) { file.write(piece); });
+    file.close();
+}
+
 }  // namespace
 
 bool is_text_model(const fs::path& path) {
@@ -145,6 +191,11 @@ std::unique_ptr<Model> read_model(const fs::path& path) {
     } catch (const wire::Malformed& error) {
         const auto guess = is_text_model(path) && !file.view.empty() ? std::nullopt : recognise(file.view);
         if (guess) throw bad_input("{} is not an ONNX model: {}.", path.string(), *guess);
+        if (dynamic_cast<const wire::CutOff*>(&error) != nullptr && file.view.starts_with('\x08')) {
+            throw bad_input(
+                "{} ends after {} bytes, in the middle of the model: it was cut off. Download or copy it again.",
+                path.string(), file.view.size());
+        }
         throw invalid_model(path, error.what());
     }
 }
@@ -172,26 +223,40 @@ std::unique_ptr<Model> load_model(const fs::path& path) {
 
 fs::path external_data_path(const fs::path& model_path) { return model_path.string() + ".data"; }
 
+size_t bytes_on_disk(const Model& model) {
+    size_t bytes = 0;
+    for (const fs::path& file : model.source_files) bytes += fs::file_size(file);
+    return bytes;
+}
+
 void save_model(const Model& model, const fs::path& path, size_t largest_file) {
     wire::Message message = encode_model(model);
     if (message.size() > largest_file) {
         const fs::path data_path = external_data_path(path);
         OutputFile data(data_path);
-        size_t end = 0;
-        message = encode_model(model, [&](const Tensor& tensor) -> std::optional<ExternalData> {
-            const std::string_view bytes = tensor.bytes.view;
-            if (bytes.size() < smallest_external_tensor) return std::nullopt;
-            const size_t gap = -end % external_alignment;
-            data.write(std::string(gap, '\0'));
-            data.write(bytes);
-            end += gap + bytes.size();
-            return ExternalData{data_path.filename().string(), end - bytes.size(), bytes.size()};
-        });
+        message = with_external_data(model, data_path.filename(), [&](std::string_view bytes) { data.write(bytes); });
         data.close();
     }
-    OutputFile file(path);
-    message.write_to([&](std::string_view piece) { file.write(piece); });
-    file.close();
+    write_message(message, path);
+}
+
+void publish_model(const ScratchFolder& stage, const fs::path& path) {
+    const fs::path staged = stage / path.filename();
+    const fs::path spare = fs::path(path).replace_filename(staged.parent_path().filename().string() + ".data");
+    // Two files cannot be replaced at once. So the new model first goes by a second name of its data, while the first
+    // name changes hands.
+    std::error_code no_link;
+    const bool replaces_data = fs::exists(external_data_path(staged)) && fs::exists(external_data_path(path));
+    if (replaces_data) {
+        write_message(with_external_data(*read_model(staged), spare.filename(), [](std::string_view) {}),
+                      stage / "bridge");
+        fs::create_hard_link(external_data_path(staged), spare, no_link);
+        if (no_link) fs::remove(stage / "bridge");
+    }
+    const InterruptsHeld until_it_is_in_place;
+    if (replaces_data && !no_link) fs::rename(stage / "bridge", path);
+    stage.publish(path.filename());
+    if (replaces_data) fs::remove(spare);
 }
 
 }  // namespace trtmend

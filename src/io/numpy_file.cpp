@@ -7,6 +7,7 @@
 #include <list>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace trtmend {
@@ -34,6 +35,11 @@ using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 Error damaged(const std::string& origin) {
     return bad_input("{} is not a whole NumPy file. Save it again with numpy.save or numpy.savez.", origin);
+}
+
+Error pickled(const std::string& origin) {
+    return bad_input("{} is pickled, and loading it could run code. Save plain arrays: numpy.savez(path, **inputs).",
+                     origin);
 }
 
 /// The text between `open` and `close` that follows `key` in the header's Python dict.
@@ -75,11 +81,15 @@ Bytes in_native_layout(const Tensor& tensor, bool is_fortran, bool is_big_endian
 /// Reads in pieces, since the size that an archive declares may be anything.
 std::string read_member(zip_t* archive, zip_uint64_t index, const std::string& origin) {
     const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(zip_fopen_index(archive, index, 0), zip_fclose);
-    if (!member) throw damaged(origin);
+    zip_stat_t stated{};
+    if (!member || zip_stat_index(archive, index, 0, &stated) != 0) throw damaged(origin);
+    if (stated.size > limits::sample_bytes)
+        throw bad_input("{} unpacks to more than {} GiB, which is trtmend's limit. Save a smaller input.", origin,
+                        limits::sample_bytes >> 30U);
     std::string bytes;
     std::vector<char> piece(1 << 16);
     while (const zip_int64_t count = zip_fread(member.get(), piece.data(), piece.size())) {
-        if (count < 0) throw damaged(origin);
+        if (count < 0 || bytes.size() > stated.size) throw damaged(origin);
         bytes.append(piece.data(), count);
     }
     return bytes;
@@ -89,6 +99,7 @@ std::string read_member(zip_t* archive, zip_uint64_t index, const std::string& o
 
 Tensor decode_npy(const Bytes& file, const std::string& origin) {
     const std::string_view bytes = file.view;
+    if (bytes.starts_with('\x80')) throw pickled(origin);
     if (bytes.size() < 12 || !bytes.starts_with(magic)) throw damaged(origin);
     const size_t length_width = bytes[6] == 1 ? 2 : 4;
     size_t length = 0;
@@ -124,7 +135,7 @@ std::string encode_npy(const Tensor& tensor) {
 }
 
 Tensors read_npz(const fs::path& path) {
-    map_file(path);  // For its message about a file that cannot be read.
+    if (map_file(path).view.starts_with('\x80')) throw pickled(path.string());
     const Archive archive(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
     if (!archive) throw damaged(path.string());
     Tensors tensors;

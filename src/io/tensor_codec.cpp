@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "io/onnx_fields.h"
 
@@ -88,7 +89,11 @@ NamedTensor decode_tensor(const Bytes& message, const FetchExternal& fetch) {
                 break;
         }
     }
+    if (tensor.dims.size() > limits::rank) throw too_many_axes();
     const size_t expected = byte_size(named);
+    if (tensor.type == DataType::String && tensor.strings.size() != tensor.size())
+        throw wire::Malformed(
+            fmt::format("the tensor '{}' does not hold as many strings as its shape needs", named.name));
     if (tensor.type != DataType::String && bits_of(tensor.type) == 0) {
         throw wire::Malformed(
             fmt::format("the tensor '{}' has the unknown type {}", named.name, static_cast<int>(tensor.type)));

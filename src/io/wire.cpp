@@ -17,7 +17,7 @@ uint64_t take_varint(std::string_view& rest) {
 }
 
 std::string_view take_bytes(std::string_view& rest, uint64_t size) {
-    if (size > rest.size()) throw Malformed("it ends in the middle of a record");
+    if (size > rest.size()) throw CutOff();
     const std::string_view taken = rest.substr(0, size);
     rest.remove_prefix(size);
     return taken;

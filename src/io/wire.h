@@ -17,6 +17,10 @@ struct Malformed : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+struct CutOff : Malformed {
+    CutOff() : Malformed("it ends in the middle of a record") {}
+};
+
 enum class Type { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
 
 struct Field {

@@ -164,6 +164,7 @@ public:
     Graph& add_graph(Node* owner = nullptr);
     size_t value_count() const { return values_.size(); }
     size_t node_count() const { return nodes_.size(); }
+    Node& node(size_t id) { return nodes_.at(id); }
     size_t graph_count() const { return graphs_.size(); }
 
     int opset() const;

@@ -9,6 +9,7 @@
 #include "io/numpy_file.h"
 #include "rewrite/expose.h"
 #include "system/parallel.h"
+#include "verify/weightless.h"
 
 namespace trtmend {
 namespace {
@@ -116,11 +117,13 @@ Job::Job(const Request& request, Report::Command command, const Profile& recorde
     : report{command}, request_(request) {
     report.model = request.model;
     step("reading " + request.model.string());
-    in_parallel(command == Report::Command::Verify ? 1 : 2, [&](size_t copy) {
-        (copy == 0 ? original_ : unmended_) = load_model(request.model);
-    });
+    in_parallel(command == Report::Command::Verify ? 1 : 2,
+                [&](size_t copy) { (copy == 0 ? original_ : unmended_) = load_model(request.model); });
     check_format(*original_, request.model);
-    const auto may_be_shape_tensor = [](const Value* input) { return is_integer(input->declared.type) && !has_dynamic_shape(*input); };
+    fits_in_memory_ = memory_to_run(*original_) <= request.verify_options.memory.value_or(available_memory());
+    const auto may_be_shape_tensor = [](const Value* input) {
+        return is_integer(input->declared.type) && !has_dynamic_shape(*input);
+    };
     if (std::ranges::any_of(original_->inputs(), may_be_shape_tensor))
         shape_inputs_ = shape_tensor_inputs(*original_, Analysis(*original_));
     samples_ = read_samples(request.inputs, *original_);
@@ -265,7 +268,8 @@ void Job::complete_profile(bool may_run) {
         step("looking for the smallest sizes that work");
         return !verifier().reference().load_failure().empty() || verifier().reference().runs_on(sample);
     };
-    report.profile = trtmend::complete_profile(*space_, samples_, may_run ? RunsOn(runs_on) : RunsOn());
+    report.profile =
+        trtmend::complete_profile(*space_, samples_, may_run && fits_in_memory_ ? RunsOn(runs_on) : RunsOn());
 }
 
 bool Job::changes_model() const {
@@ -305,13 +309,31 @@ Verification Job::compare(const Candidate& candidate, bool is_narrowed) {
     return result;
 }
 
+Verification Job::compare_without_weights(const fs::path& candidate, const Tolerance& tolerance) {
+    const ScratchFolder scratch;
+    const auto original = load_model(request_.model);
+    const auto other = load_model(candidate);
+    const size_t left_out = cut_shared_weights(*original, *other);
+    save_model(*original, scratch / "original.onnx");
+    save_model(*other, scratch / "other.onnx");
+    Verification result = Verifier(scratch / "original.onnx", request_.verify_options)
+                              .verify(*ModelCandidate(scratch / "other.onnx", tolerance), *space_,
+                                      report.profile.value().profile, samples_);
+    result.outputs.resize(std::min(result.outputs.size(), original_->graph.outputs.size()));
+    result.left_out_nodes = left_out;
+    return result;
+}
+
 bool Job::verify(const fs::path& candidate, const fs::path& name) {
     step("verifying in ONNX Runtime");
     Tolerance tolerance = request_.verify_options.tolerance;
     if (report.command == Report::Command::Verify) tolerance.share = share_for(request_.precision);
-    const ModelCandidate other(candidate, tolerance);
-    const bool is_narrowed = (*other).tolerance.share > 0;
-    VerificationReport& checked = report.verification.emplace(with_saved_input(compare(*other, is_narrowed), name));
+    const auto compare_whole = [&] {
+        const ModelCandidate other(candidate, tolerance);
+        return compare(*other, (*other).tolerance.share > 0);
+    };
+    VerificationReport& checked = report.verification.emplace(
+        with_saved_input(fits_in_memory_ ? compare_whole() : compare_without_weights(candidate, tolerance), name));
     const Verification& result = checked.result;
     for (const AppliedRepair& repair : repairs_) {
         const bool is_exercised =
@@ -319,7 +341,8 @@ bool Job::verify(const fs::path& candidate, const fs::path& name) {
         if (!is_exercised && repair.finding && std::ranges::count(checked.unexercised, *repair.finding) == 0)
             checked.unexercised.push_back(*repair.finding);
     }
-    if (result.failing_sample && !repairs_.empty()) checked.culprit = find_culprit(*result.failing_sample);
+    if (result.failing_sample && !repairs_.empty() && fits_in_memory_)
+        checked.culprit = find_culprit(*result.failing_sample);
     if (result.verdict != Verification::Verdict::Equal) report.exit_code = ExitCode::Failed;
     return result.verdict == Verification::Verdict::Equal;
 }
@@ -341,7 +364,7 @@ bool Job::deliver(const fs::path& path) {
         expose_tensors(*mended_, request_.exposed, report.added_outputs);
         save_model(*mended_, staged);
     }
-    stage.publish(path.filename());
+    publish_model(stage, path);
     report.other_model = path;
     return true;
 }

@@ -57,6 +57,7 @@ private:
     void bind_shapes(const Profile& recorded);
     std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs);
     std::string find_culprit(const Sample& sample);
+    Verification compare_without_weights(const fs::path& candidate, const Tolerance& tolerance);
     void check_precision() const;
     const std::vector<Sample>& realistic_samples();
     /// Returns false if the result is not close enough. It writes nothing if nothing can be narrowed.
@@ -66,6 +67,7 @@ private:
     std::unique_ptr<Model> original_;
     /// A second copy, read beside the first, until it is mended.
     std::unique_ptr<Model> unmended_;
+    bool fits_in_memory_ = true;
     std::set<const Value*> shape_inputs_;
     std::vector<Sample> samples_;
     std::vector<Sample> calibration_samples_;

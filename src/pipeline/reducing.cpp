@@ -111,7 +111,7 @@ void ReductionFiles::save(const Reduced& reduced) const {
     save_model(*reduced.specimen.model, stage / output_.filename());
     write_file(stage / beside(".md").filename(), bug_report(reduced, {builder_, command_(reduced.specimen.profile)}));
     if (reduced.symptom.input) write_npz(reduced.symptom.input->inputs, stage / beside(".npz").filename());
-    stage.publish(output_.filename());
+    publish_model(stage, output_);
 }
 
 Reduction ReductionFiles::finish(const ReduceTask& task, const Reduced& reduced, Clock::time_point start) const {

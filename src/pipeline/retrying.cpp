@@ -131,7 +131,7 @@ private:
         Retry& retry = report_.retries.back();
         if (!job_.report.engine.value().error) {
             retry.result = Retry::Result::Built;
-            stage.publish(repaired_.filename());
+            publish_model(stage, repaired_);
             log_stage.publish(log.filename());
             job_.report.other_model = repaired_;
             job_.report.engine->log = log;

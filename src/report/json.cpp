@@ -55,6 +55,7 @@ Json comparison_json(const VerificationReport& checked) {
         {"moved_by_a_pixel", result.moved_by_a_pixel},
         {"found_no_detection", result.found_no_detection},
         {"stood_in_for", result.stood_in_for},
+        {"left_out_nodes", result.left_out_nodes},
         {"largest_errors", errors},
         {"untaken_branches", result.untaken_branches},
         {"unexercised_findings", checked.unexercised},

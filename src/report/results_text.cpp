@@ -26,6 +26,11 @@ void add_agreement(Page& page, const Report& report, const VerificationReport& c
             "That was piece by piece: ONNX Runtime cannot run {}, so it compared what goes in, and fed noise to "
             "what follows.",
             Page::listed(result.stood_in_for));
+    if (result.left_out_nodes > 0)
+        page.line(
+            "That was of the REPAIRED REGIONS ALONE, since the model does not fit in memory: {} with unchanged "
+            "weights gave way to noise, once what goes into each was compared.",
+            counted(result.left_out_nodes, "node"));
     if (result.found_no_detection)
         page.line("No input produced a detection, so this proves little. Give real inputs with --inputs.");
     if (result.moved_by_a_pixel > 0)

@@ -101,8 +101,8 @@ size_t axis_of(const Node& node, int64_t fallback, size_t rank) {
 }
 
 void remove_nodes_since(Model& model, size_t first_id) {
-    for (Node* node : all_nodes(model.graph)) {
-        if (node->graph != nullptr && node->id >= first_id) node->graph->remove(*node);
+    for (size_t id = model.node_count(); id-- > first_id;) {
+        if (Node& node = model.node(id); node.graph != nullptr) node.graph->remove(node);
     }
 }
 

@@ -51,10 +51,6 @@ bool Web::contains(const Value* value) const {
     return value != nullptr && std::ranges::binary_search(values, value->id, {}, &Value::id);
 }
 
-bool Web::is_whole(const Analysis& facts) const {
-    return std::ranges::all_of(nodes, [&](const Node* node) { return facts.knows(*node); });
-}
-
 std::vector<Web> webs_of(const Model& model, const Analysis& facts, DataType type) {
     std::vector<Web> webs;
     if (!facts.may_have(type)) return webs;

@@ -18,8 +18,6 @@ struct Web {
 
     static Web around(Value& seed, const Analysis& facts);
     bool contains(const Value* value) const;
-    /// False if a repair has added to it since the analysis, so that it may have values which this one lacks.
-    bool is_whole(const Analysis& facts) const;
 };
 
 std::vector<Web> webs_of(const Model& model, const Analysis& facts, DataType type);

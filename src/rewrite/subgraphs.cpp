@@ -70,8 +70,7 @@ Live live_values(const Model& model) {
     while (!open.empty()) {
         const Value* value = open.back();
         open.pop_back();
-        if (value != nullptr && live.insert(*value))
-            std::ranges::copy(sources_of(*value), std::back_inserter(open));
+        if (value != nullptr && live.insert(*value)) std::ranges::copy(sources_of(*value), std::back_inserter(open));
     }
     return live;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "rewrite/edit.h"
 #include "rewrite/guard.h"
 #include "rules/bounding.h"
@@ -16,7 +17,8 @@
 namespace trtmend {
 namespace {
 
-constexpr size_t most_rounds = 2000;
+constexpr size_t spare_rounds = 100;
+constexpr size_t rounds_per_node = 4;
 constexpr size_t most_lowerings = 200;
 constexpr size_t most_copied_nodes = 10000;
 
@@ -89,11 +91,14 @@ private:
     bool is_at_limit() const { return result_.repairs.size() >= most_repairs_; }
 
     void repair_until_stable() {
+        // A fault takes a few rounds at most, so more mean that repairs undo each other.
+        const size_t most_rounds = std::min(limits::rounds, spare_rounds + rounds_per_node * first_node_count_);
         for (size_t round = 0; round < most_rounds; ++round) {
             if (!run_round()) return;
             end_round();
         }
-        throw std::logic_error("the repairs do not converge");
+        const Finding& last = result_.findings.at(result_.repairs.back().finding.value());
+        throw Error(ExitCode::Failed, fmt::format("the repairs have not ended after {} rounds, which is the limit for this model; the last was {} at {}, which {}. Please report this.", most_rounds, last.rule->code, last.place(), last.outcome));
     }
 
     void end_round() {
@@ -153,22 +158,29 @@ private:
     bool run_round() {
         const std::vector<Node*> nodes = all_nodes(model_.graph);
         knowledge_.update(model_, nodes);
-        const std::vector<Task> tasks = detect({model_, target_, nodes, knowledge_.hinted(), knowledge_.unconditional()});
+        const std::vector<Task> tasks =
+            detect({model_, target_, nodes, knowledge_.hinted(), knowledge_.unconditional()});
         if (tasks.empty()) return false;
         const auto unused = unused_nodes(model_);
         const size_t before = result_.repairs.size();
+        const Rule* only_rule = nullptr;
         for (const Task& task : tasks) {
-            if (is_at_limit()) break;
-            if (is_gone(task.fault)) continue;
+            if (is_at_limit() || (only_rule != nullptr && task.rule != only_rule)) break;
+            if (is_gone(task.fault) || disturbed_.contains(task.fault.node) || disturbed_.contains(task.fault.blamed()))
+                continue;
             const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
             std::vector<Strategy> strategies = task.rule->strategies;
             if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
             first_new_node_ = model_.node_count();
-            const Outcome outcome = is_dead_error ? repaired("removes the node, on which no output depends")
-                                                  : attempt(task, strategies);
+            const Outcome outcome =
+                is_dead_error ? repaired("removes the node, on which no output depends") : attempt(task, strategies);
             record(task, outcome);
-            if (outcome.is_done && outcome.outdates_facts) break;
+            if (!outcome.is_done || !outcome.outdates_facts) continue;
+            if (outcome.disturbed.empty()) break;
+            only_rule = task.rule;
+            disturbed_.insert(outcome.disturbed.begin(), outcome.disturbed.end());
         }
+        disturbed_.clear();
         if (result_.repairs.size() == before && !is_at_limit()) resort_to_bounds(tasks);
         return result_.repairs.size() > before;
     }
@@ -199,8 +211,7 @@ private:
                 apply([&](Workshop& shop) { return lower_to_bounds(shop, faults); }, knowledge_.assumed(), true);
             for (const Task& task : some) {
                 record(task, outcome);
-                result_.findings[task.finding].relies_on_profile |=
-                    outcome.is_done && knowledge_.has_assumptions();
+                result_.findings[task.finding].relies_on_profile |= outcome.is_done && knowledge_.has_assumptions();
             }
             return outcome.is_done;
         };
@@ -251,7 +262,7 @@ private:
 
     Outcome apply(const std::function<Outcome(Workshop&)>& repair, const Analysis& facts, bool are_best_facts) {
         ledger_.may_assume = are_best_facts;
-        Workshop shop{model_, target_, facts, budget_, ledger_, rules_};
+        Workshop shop{model_, target_, facts, budget_, ledger_, rules_, &disturbed_};
         first_new_node_ = model_.node_count();
         Outcome outcome;
         try {
@@ -273,6 +284,7 @@ private:
     std::vector<const Rule*> rules_;
     size_t most_repairs_;
     BoundLedger ledger_;
+    size_t first_node_count_ = model_.node_count();
     size_t lowerings_ = 0;
     size_t budget_ = most_copied_nodes;
     std::map<std::tuple<std::string_view, size_t, size_t, size_t, size_t>, size_t> known_;
@@ -281,6 +293,7 @@ private:
     /// For the findings that get drawings, which are the first.
     std::vector<Footprint> footprints_;
     std::set<size_t> undrawn_;
+    std::set<const Node*> disturbed_;
     Mending result_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -74,6 +76,14 @@ struct Workshop {
     BoundLedger& bounds;
     /// Those that are not ignored.
     std::span<const Rule* const> rules;
+    /// The nodes whose facts this round's repairs have outdated, if any.
+    const std::set<const Node*>* disturbed = nullptr;
+
+    bool knows(const std::vector<Node*>& nodes) const {
+        return std::ranges::all_of(nodes, [&](const Node* node) {
+            return facts.knows(*node) && (disturbed == nullptr || !disturbed->contains(node));
+        });
+    }
 };
 
 struct Outcome {
@@ -86,9 +96,14 @@ struct Outcome {
     std::vector<size_t> homes;
     /// Set if the facts only showed that the rewrite would help, and it is right for any input. It then needs no guard.
     bool is_always_right = false;
+    /// Set if the facts are outdated only at these nodes. The rule's other faults are then repaired in the same round.
+    std::vector<Node*> disturbed;
 };
 
 inline Outcome repaired(std::string what) { return {true, std::move(what)}; }
+inline Outcome repaired_at(std::vector<Node*> nodes, std::string what) {
+    return {.is_done = true, .text = std::move(what), .outdates_facts = true, .disturbed = std::move(nodes)};
+}
 inline Outcome declined(std::string why = "") { return {false, std::move(why)}; }
 
 /// When it declines, or throws CannotRewrite, it must have changed nothing but added nodes.

@@ -34,6 +34,15 @@ bool avoids_chain(const std::vector<Expr>& exprs, const Fault& fault) {
     });
 }
 
+/// Reading its entry would be the same fault again.
+bool reads_a_refused_matrix(const std::vector<Expr>& exprs, const Workshop& shop) {
+    const auto is_in_matrix = [&](const Symbol* symbol) {
+        return symbol->part == Symbol::Part::Element && symbol->origin != Origin::Data && shop.facts[symbol->source].rank() > 1;
+    };
+    return shop.target.limit("matrix-shape-tensor") != nullptr &&
+           std::ranges::any_of(exprs, [&](const Expr& expr) { return std::ranges::any_of(expr.symbols(), is_in_matrix); });
+}
+
 }  // namespace
 
 Fault ShapeFlow::fault(std::string summary, const Limit* limit) const {
@@ -54,7 +63,9 @@ void trace_sizes(const Inspection& in, const std::function<bool(const Node&)>& s
     for (Node* node : in.nodes) {
         for (const size_t index : size_operands(*node)) {
             // Another rule reports an operand that may not be computed at all.
-            if (seen.contains(node->input(index)) || !starts_at(*node) || in.limit("constant-input", node->op, index) != nullptr) continue;
+            if (seen.contains(node->input(index)) || !starts_at(*node) ||
+                in.limit("constant-input", node->op, index) != nullptr)
+                continue;
             std::deque<ShapeFlow> steps{{node->input(index), node, nullptr, index}};
             for (size_t i = 0; i < steps.size(); ++i) {
                 const ShapeFlow& step = steps[i];
@@ -75,7 +86,7 @@ Outcome restate_from_sizes(Workshop& shop, const Fault& fault) {
         const auto exprs = facts.integers();
         const auto constant = facts.constant();
         // Old releases take neither matrices nor floats as shape tensors.
-        const bool is_expressible = exprs && avoids_chain(*exprs, fault) &&
+        const bool is_expressible = exprs && avoids_chain(*exprs, fault) && !reads_a_refused_matrix(*exprs, shop) &&
                                     (!is_float(facts.type) || shop.target.limit("float-shape-tensor") == nullptr);
         if (facts.rank() > 1 || (!constant && !is_expressible)) continue;
 

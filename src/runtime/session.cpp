@@ -11,6 +11,10 @@ namespace trtmend {
 namespace {
 
 constexpr Seconds load_time_limit{1800};
+constexpr size_t smallest_large_model = size_t{256} << 20U;
+
+/// The large model that is in memory.
+Session* resident = nullptr;
 
 // The messages between the two processes.
 constexpr uint32_t tensor_field = 1;
@@ -104,11 +108,15 @@ std::optional<wire::Field> first_field(std::string_view message, uint32_t number
     return !fields.empty() && fields[0].number == number ? std::optional(fields[0]) : std::nullopt;
 }
 
-Sandbox::Handler server(const fs::path& model, Optimize optimize) {
-    return [model, optimize, session = std::shared_ptr<Ort::Session>()](std::string request) mutable {
+Sandbox::Handler server(const fs::path& model, Optimize optimize, bool is_large) {
+    return [model, optimize, is_large, session = std::shared_ptr<Ort::Session>()](std::string request) mutable {
         try {
-            if (!session)
-                session = std::make_shared<Ort::Session>(environment(), model.c_str(), session_options(optimize));
+            if (!session) {
+                Ort::SessionOptions options = session_options(optimize);
+                // Packing would copy the weights, which can otherwise stay in their file.
+                if (is_large) options.AddConfigEntry("session.disable_prepacking", "1");
+                session = std::make_shared<Ort::Session>(environment(), model.c_str(), options);
+            }
             if (first_field(request, load_only_field)) return std::string();
             return encode_tensors(run_session(*session, decode_tensors(Bytes::own(std::move(request)))));
         } catch (const std::exception& error) {
@@ -120,7 +128,12 @@ Sandbox::Handler server(const fs::path& model, Optimize optimize) {
 
 }  // namespace
 
-Session::Session(const fs::path& model, Optimize optimize) : sandbox_(server(model, optimize)) {}
+Session::Session(const fs::path& model, Optimize optimize, size_t bytes)
+    : is_large_(bytes >= smallest_large_model), sandbox_(server(model, optimize, is_large_)) {}
+
+Session::~Session() {
+    if (resident == this) resident = nullptr;
+}
 
 std::string Session::load_failure() {
     return ask(wire::Message().integer(load_only_field, 1).flatten(), load_time_limit).failure;
@@ -133,6 +146,8 @@ RunResult Session::run(const Tensors& inputs, Seconds time_limit) {
 }
 
 RunResult Session::ask(const std::string& request, Seconds time_limit) {
+    if (is_large_ && resident != nullptr && resident != this) resident->sandbox_.close_process();
+    if (is_large_) resident = this;
     const auto start = Clock::now();
     auto answer = sandbox_.ask(request, time_limit);
     if (answer.death) return {.failure = "ONNX Runtime " + answer.death->text()};

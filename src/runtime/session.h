@@ -36,7 +36,9 @@ enum class Optimize { No, Yes };
 /// A model file in ONNX Runtime, in a process of its own: whatever happens there comes back as a failure.
 class Session : public Runner {
 public:
-    Session(const fs::path& model, Optimize optimize);
+    /// `bytes` is the model's size with its external data. Large models take turns in memory.
+    Session(const fs::path& model, Optimize optimize, size_t bytes = 0);
+    ~Session() override;
 
     /// Empty if the model loads.
     std::string load_failure();
@@ -45,6 +47,7 @@ public:
 private:
     RunResult ask(const std::string& request, Seconds time_limit);
 
+    bool is_large_;
     Sandbox sandbox_;
 };
 

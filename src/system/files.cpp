@@ -1,15 +1,11 @@
 #include "system/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -25,33 +21,6 @@ constexpr size_t largest_page = 2 << 20;
 constexpr size_t largest_write = 8 << 20;
 constexpr size_t smallest_write_to_let_go = 4096;
 
-// A fixed table, since a signal handler reads it.
-std::array<std::atomic<const char*>, 16> live_folders{};
-pid_t folder_owner = 0;
-
-/// Uses only calls that are safe in a signal handler. Scratch folders are flat.
-void remove_flat_folder(const char* path) {
-    const int folder = open(path, O_RDONLY | O_DIRECTORY);
-    alignas(dirent64) std::array<char, 4096> entries{};
-    for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
-        for (ssize_t at = 0; at < size;) {
-            const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
-            unlinkat(folder, entry->d_name, 0);
-            at += entry->d_reclen;
-        }
-    }
-    close(folder);
-    rmdir(path);
-}
-
-void on_interrupt(int signal_number) {
-    for (const auto& slot : live_folders) {
-        if (const char* path = slot.load(); path != nullptr && getpid() == folder_owner) remove_flat_folder(path);
-    }
-    std::signal(signal_number, SIG_DFL);
-    std::raise(signal_number);
-}
-
 /// The files that are mapped, by their first byte.
 struct Mappings {
     std::mutex lock;
@@ -62,13 +31,6 @@ struct Mappings {
         return *mappings;
     }
 };
-
-void replace_live_folder(const char* from, const char* to) {
-    for (auto& slot : live_folders) {
-        const char* expected = from;
-        if (slot.compare_exchange_strong(expected, to)) return;
-    }
-}
 
 }  // namespace
 
@@ -151,27 +113,20 @@ ScratchFolder::ScratchFolder(const fs::path& destination) {
                         std::strerror(errno));
     }
     path_ = name;
-    replace_live_folder(nullptr, path_.c_str());
+    remove_on_signal(path_.c_str());
 }
 
 ScratchFolder::~ScratchFolder() {
     remove_flat_folder(path_.c_str());
-    replace_live_folder(path_.c_str(), nullptr);
+    keep_on_signal(path_.c_str());
 }
 
 void ScratchFolder::publish(const fs::path& last) const {
+    const InterruptsHeld until_all_are_in_place;
     for (const auto& entry : fs::directory_iterator(path_)) {
         if (entry.path().filename() != last) fs::rename(entry.path(), path_.parent_path() / entry.path().filename());
     }
     fs::rename(path_ / last, path_.parent_path() / last);
-}
-
-void clean_up_on_interrupt() {
-    folder_owner = getpid();
-    for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) {
-        if (std::signal(signal_number, on_interrupt) == SIG_IGN)
-            std::signal(signal_number, SIG_IGN);  // As under nohup.
-    }
 }
 
 bool is_same_file(const fs::path& a, const fs::path& b) {

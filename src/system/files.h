@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
+#include "system/signals.h"
 
 namespace trtmend {
 
@@ -52,9 +53,6 @@ public:
 private:
     fs::path path_;
 };
-
-/// Makes SIGINT, SIGTERM and SIGHUP remove the scratch folders before the process ends. For programs, not libraries.
-void clean_up_on_interrupt();
 
 bool is_same_file(const fs::path& a, const fs::path& b);
 fs::path own_executable();

@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -23,6 +25,7 @@ namespace {
 
 constexpr int tick_milliseconds = 100;
 constexpr int cannot_execute = 127;
+constexpr int most_expendable = 1000;
 
 struct Child {
     pid_t id;
@@ -39,6 +42,8 @@ Child fork_connected() {
     if (id == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != parent) _exit(1);
+        // If memory runs out, the system should take this process and leave the one that can say so.
+        std::ofstream("/proc/self/oom_score_adj") << most_expendable;
     }
     close(ends[id == 0 ? 0 : 1]);
     return {id, ends[id == 0 ? 1 : 0]};
@@ -150,6 +155,19 @@ std::string system_description() {
                        driver.empty() ? "no NVIDIA driver found" : "NVIDIA driver " + driver);
 }
 
+size_t available_memory() {
+    size_t bytes = SIZE_MAX;
+    std::ifstream table("/proc/meminfo");
+    for (std::string word; table >> word;) {
+        if (size_t kibibytes = 0; word == "MemAvailable:" && table >> kibibytes) bytes = kibibytes << 10U;
+    }
+    for (const char* container : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+        if (size_t limit = 0; std::ifstream(container) >> limit) bytes = std::min(bytes, limit);
+    }
+    rlimit address_space{};
+    return getrlimit(RLIMIT_AS, &address_space) == 0 ? std::min<size_t>(bytes, address_space.rlim_cur) : bytes;
+}
+
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher) {
     const Child child = fork_connected();
     if (child.id == 0) execute(command, open("/dev/null", O_RDONLY), child.socket);
@@ -169,7 +187,9 @@ ExitStatus run_program(const std::vector<std::string>& command, const ProgramWat
     }
 }
 
-Sandbox::~Sandbox() {
+Sandbox::~Sandbox() { close_process(); }
+
+void Sandbox::close_process() {
     if (child_ > 0) stop();
 }
 

@@ -36,6 +36,9 @@ void set_environment_variable(const char* name, const char* value);
 /// "Linux 6.8.0 x86_64", and NVIDIA's driver if there is one.
 std::string system_description();
 
+/// In bytes: what is free, within the limits of this process and of its container.
+size_t available_memory();
+
 /// Runs a program without a shell. It dies with this process.
 ExitStatus run_program(const std::vector<std::string>& command, const ProgramWatcher& watcher);
 
@@ -59,6 +62,8 @@ public:
     ~Sandbox();
 
     Answer ask(std::string_view request, Seconds time_limit);
+    /// Frees its memory. The next request starts a new one.
+    void close_process();
 
 private:
     void start();

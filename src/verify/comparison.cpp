@@ -166,7 +166,10 @@ Comparison::Differences Comparison::differences_of(const RunResult& expected, Ru
 }
 
 void Comparison::record(const Sample& sample, const RunResult& original, const Differences& differences) {
-    const Tensor& visits = original.outputs.at(std::string(visits_output));
+    const auto counted = original.outputs.find(std::string(visits_output));
+    // Without subgraphs and NMS, nothing is counted: the top level has run.
+    const Tensor visits =
+        counted != original.outputs.end() ? counted->second : Tensor::of_reals(DataType::Float, {2}, {1, 0});
     for (size_t id = 0; id + 1 < visits.size(); ++id) {
         if (visits.real_at(id) > 0) result.visited.insert(id);
     }

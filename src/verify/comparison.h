@@ -37,6 +37,8 @@ struct Verification {
     bool found_no_detection = false;
     /// Custom operators whose inputs were compared, and whose outputs were replaced by noise.
     std::vector<std::string> stood_in_for;
+    /// Unchanged nodes with weights that were treated so, since the model does not fit in memory.
+    size_t left_out_nodes = 0;
     /// Tolerance::share.
     double share = 0;
     /// With a share, detections are compared as sets: how many there were, and how many found no partner.

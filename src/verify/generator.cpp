@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "ir/walk.h"
 
@@ -179,13 +180,12 @@ Tensor Generator::reals_for(DataType type, const Ints& dims, size_t style) {
 }
 
 Sample Generator::make(const Sizes& sizes, size_t style, std::string origin) {
-    constexpr int64_t most_generated_elements = int64_t{1} << 29;
     Sample sample{std::move(origin)};
     for (const Value* input : space_.model.inputs()) {
         const DataType type = input->declared.type;
         const Ints dims = space_.dims_of(*input, sizes);
         // The run then fails for want of this input, and the sample is dropped.
-        if (!is_numeric(type) || element_count(dims).value_or(INT64_MAX) > most_generated_elements) continue;
+        if (!is_numeric(type) || element_count(dims).value_or(INT64_MAX) > limits::generated_elements) continue;
         sample.inputs[input->name] =
             is_float(type) ? reals_for(type, dims, style) : integers_for(*input, dims, sizes, style);
     }

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "analysis/analysis.h"
+#include "base/limits.h"
 #include "bound/nms_plugin.h"
 #include "io/model_file.h"
 #include "ir/walk.h"
+#include "rewrite/loops.h"
 #include "verify/detections.h"
 #include "verify/instrument.h"
 #include "verify/runnable.h"
@@ -15,6 +17,12 @@ namespace trtmend {
 namespace {
 
 constexpr size_t most_remembered_bytes = size_t{1} << 28;
+
+bool has_visits_to_count(const Model& model) {
+    return model.graph_count() > 1 || std::ranges::any_of(model.graph.nodes, [](const Node* node) {
+               return node->is("NonMaxSuppression") || node->domain == nms_plugin_domain;
+           });
+}
 
 }  // namespace
 
@@ -28,10 +36,13 @@ RunResult trimmed(RunResult result, const std::vector<PaddedAxis>& padding) {
     return result;
 }
 
-Reference::Reference(const fs::path& original)
-    : optimized_(runnable(original, scratch_ / "original.onnx"), Optimize::Yes),
-      plain_(scratch_ / "counted.onnx", Optimize::No) {
-    const auto model = load_model(original);
+Reference::Reference(const fs::path& original) : Reference(original, load_model(original)) {}
+
+Reference::Reference(const fs::path& original, std::unique_ptr<Model> model)
+    : file_(runnable(original, scratch_ / "original.onnx")),
+      optimized_(file_, Optimize::Yes, bytes_on_disk(*model)),
+      plain_(has_visits_to_count(*model) ? scratch_ / "counted.onnx" : file_, Optimize::No, bytes_on_disk(*model)) {
+    const bool counts_visits = has_visits_to_count(*model);
     spell_out_nms_plugins(*model);
     stood_in_for = stand_in_for_custom_operators(*model);
     const Analysis facts(*model);
@@ -47,8 +58,15 @@ Reference::Reference(const fs::path& original)
         const auto noisy = load_model(original);
         prepare_for_runtime(*noisy, Noise::Real);
         save_model(*noisy, scratch_ / "noisy.onnx");
-        noisy_ = std::make_unique<Session>(scratch_ / "noisy.onnx", Optimize::No);
+        noisy_ = std::make_unique<Session>(scratch_ / "noisy.onnx", Optimize::No, bytes_on_disk(*model));
     }
+    for (const Node* node : model->graph.nodes) {
+        const auto trips = node->is("Loop") ? exact_trips(*node, facts) : std::nullopt;
+        if (trips && trips->bounds().lo > limits::verified_trips)
+            obstacle_ = fmt::format("{} runs more than {} times, which is trtmend's limit", describe(*node),
+                                    limits::verified_trips);
+    }
+    if (!counts_visits) return;
     model->opsets.try_emplace("", 13);
     prepare_for_runtime(*model);
     count_visits(*model);

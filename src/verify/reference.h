@@ -30,7 +30,7 @@ public:
     bool has_suppression = false;
 
     /// Empty if ONNX Runtime loads it.
-    std::string load_failure() { return plain_.load_failure(); }
+    std::string load_failure() { return obstacle_.empty() ? plain_.load_failure() : obstacle_; }
     bool runs_on(const Sample& sample);
     /// With their padding trimmed. `remembers` keeps them, within a budget, under the sample's origin.
     Results results_on(const Sample& sample, Seconds time_limit, bool remembers);
@@ -38,7 +38,11 @@ public:
     std::optional<RunResult> run_with_noise(const Sample& sample, Seconds time_limit);
 
 private:
+    Reference(const fs::path& original, std::unique_ptr<Model> model);
+
     ScratchFolder scratch_;
+    fs::path file_;
+    std::string obstacle_;
     std::vector<PaddedAxis> padding_;
     Session optimized_;
     Session plain_;

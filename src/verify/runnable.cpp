@@ -1,9 +1,11 @@
 #include "verify/runnable.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "bound/nms_plugin.h"
 #include "io/model_file.h"
+#include "rewrite/edit.h"
 #include "verify/instrument.h"
 #include "verify/stand_ins.h"
 
@@ -13,11 +15,21 @@ namespace {
 /// Later IR versions only add types that ONNX Runtime would refuse anyway.
 constexpr int64_t newest_runnable_ir = 13;
 
+/// TensorRT takes two nodes of one name, and ONNX Runtime does not.
+bool rename_twins(Model& model) {
+    std::unordered_set<std::string_view> names;
+    const auto is_twin = [&](const Node* node) { return !node->name.empty() && !names.insert(node->name).second; };
+    const bool has_twins = std::ranges::any_of(model.graph.nodes, is_twin);
+    if (has_twins) finish_editing(model);
+    return has_twins;
+}
+
 }  // namespace
 
 bool prepare_for_runtime(Model& model, Noise noise) {
     bool has_changed = model.ir_version > newest_runnable_ir;
     model.ir_version = std::min(model.ir_version, newest_runnable_ir);
+    has_changed |= rename_twins(model);
     has_changed |= spell_out_nms_plugins(model);
     has_changed |= emulate_halves(model);
     has_changed |= !stand_in_for_custom_operators(model).empty();
@@ -28,7 +40,10 @@ bool prepare_for_runtime(Model& model, Noise noise) {
 
 fs::path runnable(const fs::path& model, const fs::path& copy) {
     const auto loaded = load_model(model);
-    if (!prepare_for_runtime(*loaded) && !is_text_model(model)) return model;
+    // ONNX Runtime follows no link out of the model's folder, and Hugging Face's cache is made of such links.
+    const auto is_link = [](const fs::path& file) { return fs::is_symlink(file); };
+    const bool has_linked_data = loaded->source_files.size() > 1 && std::ranges::any_of(loaded->source_files, is_link);
+    if (!prepare_for_runtime(*loaded) && !is_text_model(model) && !has_linked_data) return model;
     save_model(*loaded, copy);
     return copy;
 }

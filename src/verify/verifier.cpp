@@ -4,6 +4,7 @@
 
 #include "analysis/interface.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "io/model_file.h"
 #include "ir/walk.h"
@@ -24,6 +25,12 @@ std::vector<const Graph*> reachable_but_unvisited(const InputSpace& space, const
         if (graph->owner != nullptr && !visited.contains(graph->id) && !is_dead) graphs.push_back(graph);
     }
     return graphs;
+}
+
+bool is_too_large(const InputSpace& space, const Sizes& sizes) {
+    return std::ranges::any_of(space.model.inputs(), [&](const Value* input) {
+        return element_count(space.dims_of(*input, sizes)).value_or(INT64_MAX) > limits::generated_elements;
+    });
 }
 
 /// Where a generated input with this failure, or none, is counted.
@@ -59,10 +66,13 @@ Verification concluded(Comparison& comparison, const std::string& why_nothing) {
 }  // namespace
 
 ModelCandidate::ModelCandidate(const fs::path& model, const Tolerance& tolerance)
-    : file_(runnable(model, scratch_ / "candidate.onnx")),
-      optimized_(file_, Optimize::Yes),
-      plain_(file_, Optimize::No),
-      candidate_(candidate_for(*read_model(model), tolerance)) {}
+    : ModelCandidate(model, *read_model(model), tolerance) {}
+
+ModelCandidate::ModelCandidate(const fs::path& file, const Model& model, const Tolerance& tolerance)
+    : file_(runnable(file, scratch_ / "candidate.onnx")),
+      optimized_(file_, Optimize::Yes, bytes_on_disk(model)),
+      plain_(file_, Optimize::No, bytes_on_disk(model)),
+      candidate_(candidate_for(model, tolerance)) {}
 
 Candidate ModelCandidate::candidate_for(const Model& model, Tolerance tolerance) {
     const Precision precision = read_precision(model);
@@ -77,7 +87,7 @@ Candidate ModelCandidate::candidate_for(const Model& model, Tolerance tolerance)
 
 std::optional<Verification> Verifier::obstacle(const Candidate& candidate) {
     if (const std::string failure = reference_.load_failure(); !failure.empty())
-        return Verification{.detail = "ONNX Runtime cannot load the original: " + failure};
+        return Verification{.detail = "ONNX Runtime cannot take the original: " + failure};
     if (candidate.engine_profile != nullptr && !reference_.stood_in_for.empty())
         return Verification{.detail = "ONNX Runtime cannot run " + join(reference_.stood_in_for, ", ")};
     return std::nullopt;
@@ -116,6 +126,11 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
         for (const size_t attempt : {style, size_t{0}}) {
             if (!may_go_on()) return;
             const Sample sample = generator.make(sizes, attempt, "a generated input " + origin);
+            if (is_too_large(space, sizes)) {
+                last_failure = fmt::format("an input has more than {} elements, which is trtmend's limit", limits::generated_elements);
+                ++result.dropped;
+                return;
+            }
             if (candidate.engine_profile != nullptr && outside_profile(sample, *candidate.engine_profile)) return;
             const std::string failure =
                 comparison.compare_on(sample, std::max<Seconds>(deadline - Clock::now(), shortest_time_limit), true);

@@ -9,6 +9,8 @@ struct VerifyOptions {
     Tolerance tolerance;
     /// For generated inputs. The user's are always all run.
     Seconds time_budget{60};
+    /// In bytes; by default what is free. A model that needs more is verified without its unchanged weights.
+    std::optional<size_t> memory;
 };
 
 /// A model file as a candidate. Its metadata tells its padding and, if `tolerance` has no share, its precision.
@@ -18,6 +20,7 @@ public:
     const Candidate& operator*() const { return candidate_; }
 
 private:
+    ModelCandidate(const fs::path& file, const Model& model, const Tolerance& tolerance);
     Candidate candidate_for(const Model& model, Tolerance tolerance);
 
     ScratchFolder scratch_;

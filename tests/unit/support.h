@@ -33,6 +33,9 @@ struct Fixture {
     ShapeFlags shapes() const;
 };
 
+/// Of the analysis, on real runs of this fixture.
+void expect_every_fact_to_hold(const fs::path& file);
+
 /// The message of the Error that `action` throws; "" if it throws none.
 template <typename Action>
 std::string error_of(Action action) {

@@ -73,7 +73,7 @@ Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
         std::any_of(outputs.begin() + 1, outputs.end(), is_used))
         return declined();
     fault.node->set_outputs({outputs[0]});
-    return {true, "drops the outputs that nothing reads", true};
+    return repaired_at({fault.node}, "drops the outputs that nothing reads");
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ bool overflows_float(const Tensor& tensor) {
 Outcome narrow_to_float(Workshop& shop, const Fault& fault) {
     if (fault.severity == Severity::Warning) return declined();
     const Web web = Web::around(*fault.value, shop.facts);
-    if (!web.is_whole(shop.facts)) return declined();
+    if (!shop.knows(web.nodes)) return declined();
     if (!is_plain_data(web)) return declined("it reaches an operator that trtmend does not know");
     for (const Value* value : web.values) {
         if (const auto tensor = value->constant(); tensor && overflows_float(*tensor))
@@ -36,7 +36,8 @@ Outcome narrow_to_float(Workshop& shop, const Fault& fault) {
     for (Node* node : web.nodes) {
         if (node->is("Cast") && web.contains(node->output())) node->set("to", static_cast<int64_t>(DataType::Float));
     }
-    return {true, "computes in float, as every later TensorRT does; results are rounded to float's precision", true};
+    return repaired_at(web.nodes,
+                       "computes in float, as every later TensorRT does; results are rounded to float's precision");
 }
 
 }  // namespace

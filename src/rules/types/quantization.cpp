@@ -54,7 +54,7 @@ Outcome shift_pair_to_int8(Workshop& shop, const Fault& fault) {
     if (!std::ranges::all_of(nodes, is_centred)) return declined();
     for (Node* node : nodes) make_symmetric(*node, shop.facts);
     source->output()->declared.set(DataType::Int8);
-    return {true, "quantizes to int8 around 0, which has the same steps", true};
+    return repaired_at(nodes, "quantizes to int8 around 0, which has the same steps");
 }
 
 Outcome centre_weights(Workshop& shop, const Fault& fault) {

@@ -1,0 +1,48 @@
+"""Writes the inputs that the fuzzers start from, one folder for each, into the folder that it is given."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(TESTS))
+
+from cases import load_model  # noqa: E402
+from test_explain import FORMS, LOG  # noqa: E402
+
+
+def saved(save, array):
+    file = io.BytesIO()
+    save(file, array)
+    return file.getvalue()
+
+
+ARRAYS = [np.ones((2, 3), ">f4", order="F"), np.arange(3), np.float16(1), np.zeros((0, 2), bool), np.float64([1e300])]
+MESSAGES = [line.split("\t")[-1] for line in (TESTS.parent / "src/target/data/limits.tsv").read_text().splitlines()]
+LOGS = [
+    *(f"[E] {message}" for message in MESSAGES[::4]),
+    "[E] for node {ForeignNode[a + (Unnamed Layer* 1) [Shuffle]...b_OutputLayer]}",
+    "polygraphy run a.onnx --trt-min-shapes x:[1,2]\nProfile().add('x', min=[1], opt=[2], max=[3])\nIn node 1 (a): b",
+    "TensorRT version: 8.5.3\nInput build shape: x=1+2+3\ntrt_profile_min_shapes=x:1x2\nKilled",
+]
+SHAPES = [
+    "a:1x2,'b:0':3\na:[2,2],'b:0':4\na:3*2,\"b:0\":5\nc:scalar",
+    '{"x": {"min": [1], "opt": [2], "max": [3], "values": false}}',
+    "workspace:1.5G,dlaSRAM:4",
+    "target jetpack-6.1",
+    "target 10.9.0.34",
+]
+SEEDS = {
+    "model": [load_model(file).SerializeToString() for file in sorted(TESTS.glob("rules/*/*.onnxtxt"))[::3]],
+    "samples": [saved(save, array) for array in ARRAYS for save in (np.save, np.savez, np.savez_compressed)],
+    "shapes": [text.encode() for text in SHAPES],
+    "log": [form(LOG) for form in FORMS.values()] + [text.encode() for text in LOGS],
+}
+
+for target, inputs in SEEDS.items():
+    folder = Path(sys.argv[1]) / target
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, contents in enumerate(inputs):
+        (folder / f"seed{index}").write_bytes(contents)
