@@ -30,6 +30,7 @@ find_package(ONNX CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(re2 CONFIG REQUIRED)
+set(Iconv_IS_BUILT_IN OFF)  # The environment's header names the functions of its own library.
 find_package(Iconv REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)

@@ -37,7 +37,9 @@ def saved(trtmend, model, name="model.onnx", **options):
 def assert_repaired(trtmend, path, *flags, output="out.onnx"):
     report = trtmend.json("fix", path, "-o", output, "--target=rtx", "--verify-seconds=1", *flags)
     assert (report["repairs"], report["verification"]["verdict"]) == (1, "equal")
-    assert_same(run_model(trtmend.folder / output, SAMPLE), run_model(saved(trtmend, faulty_model(), "plain.onnx"), SAMPLE))
+    assert_same(
+        run_model(trtmend.folder / output, SAMPLE), run_model(saved(trtmend, faulty_model(), "plain.onnx"), SAMPLE)
+    )
     return report
 
 
@@ -106,7 +108,9 @@ def test_external_data_never_leaves_the_folder(trtmend, location):
 
 
 def test_paths_may_hold_spaces_other_letters_and_the_shell_s_marks(trtmend):
-    path = saved(trtmend, faulty_model(), "mes modèles/模型 $(touch x).onnx", save_as_external_data=True, location="é é")
+    path = saved(
+        trtmend, faulty_model(), "mes modèles/模型 $(touch x).onnx", save_as_external_data=True, location="é é"
+    )
     assert_repaired(trtmend, path, output="mes modèles/réparé; 1.onnx")
     assert trtmend.build(path)["engine"]["path"] == "模型 $(touch x).engine"
     assert not (trtmend.folder / "x").exists()
@@ -150,13 +154,17 @@ def minus_one(graph):
 def test_an_exporter_s_quirk_gives_the_right_result(trtmend, quirk):
     model = faulty_model()
     quirk(model.graph)
-    assert_repaired(trtmend, saved(trtmend, model), "--minShapes=x:1X256", "--optShapes=x:2 * 256", "--maxShapes=x:[3,256]")
+    assert_repaired(
+        trtmend, saved(trtmend, model), "--minShapes=x:1X256", "--optShapes=x:2 * 256", "--maxShapes=x:[3,256]"
+    )
 
 
 @pytest.mark.parametrize("layout", [np.asfortranarray, np.float64, lambda array: array.astype(">f4")])
 def test_a_sample_in_any_layout_arrives_with_its_values(trtmend, layout):
     np.savez_compressed(trtmend.folder / "sample.npz", x=layout(SAMPLE["x"]))
-    same, other = (trtmend.model(f"g (float[N,256] x) => (float[N,256] y) {{ y = {op}(x) }}", op) for op in ("Abs", "Neg"))
+    same, other = (
+        trtmend.model(f"g (float[N,256] x) => (float[N,256] y) {{ y = {op}(x) }}", op) for op in ("Abs", "Neg")
+    )
     report = trtmend.json("verify", same, other, "--inputs=sample.npz", code=1)
     np.testing.assert_array_equal(np.load(trtmend.folder / report["verification"]["saved_input"])["x"], SAMPLE["x"])
 
@@ -171,7 +179,13 @@ def test_pickled_samples_are_refused(trtmend):
 
 def nested_text(depth):
     branch = "y = If (c) <else_branch = e () => (float y) { y = Neg(x) }, then_branch = t () => (float y) {"
-    return '<ir_version: 8, opset_import: ["" : 17]> g (float x, bool c) => (float y) {' + branch * depth + "y = Abs(x)" + "}>" * depth + "}"
+    return (
+        '<ir_version: 8, opset_import: ["" : 17]> g (float x, bool c) => (float y) {'
+        + branch * depth
+        + "y = Abs(x)"
+        + "}>" * depth
+        + "}"
+    )
 
 
 def calling(levels, last):

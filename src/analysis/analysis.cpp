@@ -21,7 +21,8 @@ void complete_shape(Shape& shape, Value& value) {
         if (dim.weight() <= heaviest_expression) continue;
         const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis),
                               std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
-        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, unless_too_deep(dim)});
+        shape[axis] = Expr(
+            Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, unless_too_deep(dim)});
     }
 }
 
@@ -32,8 +33,8 @@ void complete_elements(std::vector<Element>& elements, Facts& facts, Value& valu
         if (element.exact && element.exact->weight() > heaviest_expression) heavy.swap(element.exact);
         if (!element.exact && !is_float(facts.type)) {
             const Origin origin = std::max(heavy ? heavy->origin() : facts.origin, Origin::InputDims);
-            element.exact =
-                Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin, std::nullopt, unless_too_deep(heavy)});
+            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin,
+                                        std::nullopt, unless_too_deep(heavy)});
         }
         facts.range = i == 0 ? element.range : hull(facts.range, element.range);
     }

@@ -17,7 +17,7 @@
 namespace trtmend {
 namespace {
 
-constexpr size_t spare_rounds = 100;
+constexpr size_t spare_rounds = 2000;
 constexpr size_t rounds_per_node = 4;
 constexpr size_t most_lowerings = 200;
 constexpr size_t most_copied_nodes = 10000;
@@ -98,7 +98,9 @@ private:
             end_round();
         }
         const Finding& last = result_.findings.at(result_.repairs.back().finding.value());
-        throw Error(ExitCode::Failed, fmt::format("the repairs have not ended after {} rounds, which is the limit for this model; the last was {} at {}, which {}. Please report this.", most_rounds, last.rule->code, last.place(), last.outcome));
+        throw Error(ExitCode::Failed, fmt::format("the repairs have not ended after {} rounds, which is the limit for "
+                                                  "this model; the last was {} at {}, which {}. Please report this.",
+                                                  most_rounds, last.rule->code, last.place(), last.outcome));
     }
 
     void end_round() {

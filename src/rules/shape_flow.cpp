@@ -37,10 +37,12 @@ bool avoids_chain(const std::vector<Expr>& exprs, const Fault& fault) {
 /// Reading its entry would be the same fault again.
 bool reads_a_refused_matrix(const std::vector<Expr>& exprs, const Workshop& shop) {
     const auto is_in_matrix = [&](const Symbol* symbol) {
-        return symbol->part == Symbol::Part::Element && symbol->origin != Origin::Data && shop.facts[symbol->source].rank() > 1;
+        return symbol->part == Symbol::Part::Element && symbol->origin != Origin::Data &&
+               shop.facts[symbol->source].rank() > 1;
     };
-    return shop.target.limit("matrix-shape-tensor") != nullptr &&
-           std::ranges::any_of(exprs, [&](const Expr& expr) { return std::ranges::any_of(expr.symbols(), is_in_matrix); });
+    return shop.target.limit("matrix-shape-tensor") != nullptr && std::ranges::any_of(exprs, [&](const Expr& expr) {
+               return std::ranges::any_of(expr.symbols(), is_in_matrix);
+           });
 }
 
 }  // namespace

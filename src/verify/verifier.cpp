@@ -127,7 +127,8 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
             if (!may_go_on()) return;
             const Sample sample = generator.make(sizes, attempt, "a generated input " + origin);
             if (is_too_large(space, sizes)) {
-                last_failure = fmt::format("an input has more than {} elements, which is trtmend's limit", limits::generated_elements);
+                last_failure = fmt::format("an input has more than {} elements, which is trtmend's limit",
+                                           limits::generated_elements);
                 ++result.dropped;
                 return;
             }

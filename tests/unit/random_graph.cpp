@@ -112,7 +112,9 @@ private:
         return kind == 7 ? rearrange(x, axis) : resize(x, axis);
     }
 
-    std::string float_function(const Known& x) { return op(one_of("Relu", "Tanh", "Floor", "Round", "Softsign", "Sign"), {x.name}); }
+    std::string float_function(const Known& x) {
+        return op(one_of("Relu", "Tanh", "Floor", "Round", "Softsign", "Sign"), {x.name});
+    }
     std::string integer_function(const Known& x) { return op(one_of("Neg", "Abs", "Sign"), {x.name}); }
 
     bool elementwise(const Known& x) {
@@ -159,12 +161,12 @@ private:
             return x.type == Float &&
                    add(x, op(fmt::format("{} <axis = {}>", one_of("Softmax", "Hardmax"), axis), {x.name}));
         if (kind < 5)
-            return add(result, op(fmt::format("{} <axes = [{}], keepdims = {}>", one_of("ReduceMax", "ReduceMin"),
-                                              axis, keeps),
-                                  {x.name}));
+            return add(result,
+                       op(fmt::format("{} <axes = [{}], keepdims = {}>", one_of("ReduceMax", "ReduceMin"), axis, keeps),
+                          {x.name}));
         result.type = Int64;
-        return add(result, op(fmt::format("{} <axis = {}, keepdims = {}>", one_of("ArgMax", "ArgMin"), axis, keeps),
-                              {x.name}));
+        return add(result,
+                   op(fmt::format("{} <axis = {}, keepdims = {}>", one_of("ArgMax", "ArgMin"), axis, keeps), {x.name}));
     }
 
     bool measure(const Known& x, int64_t axis) {
@@ -251,8 +253,8 @@ private:
                 numbers.assign(2 * x.axes.size(), 0);
                 numbers[axis + below(2) * x.axes.size()] = 2;
                 return x.is_plain() && !x.may_be_empty() &&
-                       add(result, op(fmt::format("Pad <mode = \"{}\">", one_of("constant", "edge")),
-                                      {x.name, list(numbers)}));
+                       add(result,
+                           op(fmt::format("Pad <mode = \"{}\">", one_of("constant", "edge")), {x.name, list(numbers)}));
             default:
                 numbers[axis] = 2;
                 return add(result, op("Tile", {x.name, list(numbers)}));
