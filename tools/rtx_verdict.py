@@ -1,4 +1,7 @@
-"""What the project's TensorRT-RTX makes of a model as it stands. As a program, it prints the log and exits 1 on a refusal."""
+"""What the project's TensorRT-RTX makes of a model as it stands.
+
+As a program, it takes a model and its shapes as JSON, prints the log, and exits 1 on a refusal.
+"""
 
 import json
 import subprocess

@@ -1,6 +1,7 @@
 #include "explain/blame.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -82,8 +83,8 @@ std::vector<Node*> region(const Model& model, Node* first, Node* last) {
     nodes.erase(std::ranges::find(nodes, inside_last.back()) + 1, nodes.end());
     nodes.erase(nodes.begin(), std::ranges::find(nodes, first));
     std::unordered_set<const Node*> feeds_last(inside_last.begin(), inside_last.end());
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        for (const Value* input : feeds_last.contains(*node) ? values_read_by(**node) : Values{})
+    for (const Node* node : nodes | std::views::reverse) {
+        for (const Value* input : feeds_last.contains(node) ? values_read_by(*node) : Values{})
             feeds_last.insert(input->producer);
     }
     const auto is_left_out = [&](Node* node) {

@@ -63,7 +63,7 @@ std::optional<Meaning> meaning_of(std::string_view message) {
 }
 
 const Cause& for_operator(const Cause& cause, const std::string& op) {
-    if (cause.id != "no-importer" || op.empty()) return cause;
+    if (cause.id != "no-importer" || op.empty()) return cause_named(cause.id);
     const bool is_known = std::ranges::binary_search(libonnx::standard_operators(), op) || can_decompose(op) ||
                           can_decompose("com.microsoft." + op);
     return cause_named(is_known ? "unsupported-operator" : "missing-plugin");

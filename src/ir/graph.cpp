@@ -39,8 +39,8 @@ size_t Value::output_index() const {
 void Node::set_input(size_t index, Value* value) {
     if (index >= inputs_.size()) inputs_.resize(index + 1);
     if (Value* old = inputs_[index]) {
-        const auto use = std::find_if(old->uses.rbegin(), old->uses.rend(),
-                                      [&](const Use& one) { return one.node == this && one.index == index; });
+        const auto use = std::ranges::find_if(old->uses.rbegin(), old->uses.rend(),
+                                              [&](const Use& one) { return one.node == this && one.index == index; });
         if (use != old->uses.rend()) old->uses.erase(std::next(use).base());
     }
     inputs_[index] = value;

@@ -17,6 +17,7 @@ using Edits = Pass::Edits;
 
 /// A smaller tensor is more likely a setting than a weight.
 constexpr size_t smallest_weight = 17;
+constexpr int64_t largest_small_size = 4;
 constexpr size_t largest_small_tensor = 1024;
 
 /// The edit of a node is skipped if an earlier one has removed it.
@@ -183,7 +184,7 @@ Edits sizes(Specimen& specimen, Forger& forger) {
         // The search starts from the end, so with the boldest.
         for (const int64_t to : std::set<int64_t, std::greater<>>{from / 2, from / 16, 2}) {
             for (const bool in_values : {false, true}) {
-                if (to < 2 || from <= 2 * 2) continue;
+                if (to < 2 || from <= largest_small_size) continue;
                 edits.emplace_back(
                     [=, &specimen, &forger](Cutter&) { replace_size(specimen, from, to, in_values, forger); });
             }

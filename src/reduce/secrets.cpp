@@ -58,6 +58,7 @@ std::string tensor_text(const Tensor& tensor) {
     std::string text = name_of(tensor.type) + dims_text(tensor.dims);
     if (!is_numeric(tensor.type) || tensor.size() > most_numbers_shown) return text;
     std::vector<std::string> numbers;
+    numbers.reserve(tensor.size());
     for (size_t i = 0; i < tensor.size(); ++i) {
         numbers.push_back(is_float(tensor.type) ? fmt::format("{:g}", tensor.real_at(i))
                                                 : std::to_string(tensor.integer_at(i)));
@@ -130,7 +131,8 @@ Tensor Forger::like(const Tensor& tensor, const Ints& dims) {
         made.strings.resize(count);
     } else if (is_float(tensor.type)) {
         // Small enough that a deep network stays finite. Vectors are positive, as variances and scales must be.
-        const double spread = dims.size() > 1 && count > 0 ? 1 / std::sqrt(static_cast<double>(count / dims[0])) : 1;
+        const double spread =
+            dims.size() > 1 && count > 0 ? std::sqrt(static_cast<double>(dims[0]) / static_cast<double>(count)) : 1;
         std::uniform_real_distribution<double> draw(dims.size() > 1 ? -spread : spread / 4, spread);
         std::vector<double> numbers(count);
         std::ranges::generate(numbers, [&] { return draw(random_); });

@@ -158,7 +158,7 @@ Sketch sketch_after(const Footprint& footprint, const Model& model, const Analys
     const auto is_drawn = [&](const Node* node) { return sketcher.has(node); };
     for (size_t i = 0; sketcher.size() < most_nodes; ++i) {
         if (i == open.size()) {
-            const auto next = std::find_if_not(made.rbegin(), made.rend(), is_drawn);
+            const auto next = std::ranges::find_if_not(made.rbegin(), made.rend(), is_drawn);
             if (next == made.rend()) break;
             open.push_back(*next);
         }
