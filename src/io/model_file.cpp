@@ -192,9 +192,8 @@ std::unique_ptr<Model> read_model(const fs::path& path) {
         const auto guess = is_text_model(path) && !file.view.empty() ? std::nullopt : recognise(file.view);
         if (guess) throw bad_input("{} is not an ONNX model: {}.", path.string(), *guess);
         if (dynamic_cast<const wire::CutOff*>(&error) != nullptr && file.view.starts_with('\x08')) {
-            throw bad_input(
-                "{} ends after {} bytes, in the middle of the model: it was cut off. Download or copy it again.",
-                path.string(), file.view.size());
+            throw bad_input("{} is not a whole ONNX model: it is cut off after {} bytes. Download or copy it again.",
+                            path.string(), file.view.size());
         }
         throw invalid_model(path, error.what());
     }
