@@ -6,9 +6,12 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/onnx_fields.h"
+#include "system/files.h"
 
 namespace trtmend {
 namespace {
+
+constexpr size_t smallest_weight = 1 << 16;
 
 size_t byte_size(const NamedTensor& named) {
     const auto count = element_count(named.tensor.dims);
@@ -107,6 +110,7 @@ NamedTensor decode_tensor(const Bytes& message, const FetchExternal& fetch) {
         throw wire::Malformed(fmt::format("the tensor '{}' holds {} bytes where its shape needs {}", named.name,
                                           tensor.bytes.view.size(), expected));
     }
+    if (message.view.size() >= smallest_weight) let_go_of(message.view);
     return named;
 }
 

@@ -1,9 +1,14 @@
 #include "io/wire.h"
 
+#include <utility>
+
+#include "system/files.h"
+
 namespace trtmend::wire {
 namespace {
 
 constexpr size_t largest_copied_payload = 256;
+constexpr ptrdiff_t most_bytes_held = 4 << 20;
 
 uint64_t take_varint(std::string_view& rest) {
     uint64_t value = 0;
@@ -34,6 +39,7 @@ std::vector<Field> fields_of(std::string_view message) {
     constexpr size_t usual_count = 8;
     std::vector<Field> fields;
     fields.reserve(usual_count);
+    const char* held = message.data();
     while (!message.empty()) {
         const std::string_view start = message;
         const uint64_t tag = take_varint(message);
@@ -57,6 +63,8 @@ std::vector<Field> fields_of(std::string_view message) {
         }
         field.encoded = start.substr(0, start.size() - message.size());
         fields.push_back(field);
+        // Touching the head of each weight would keep much of the file in memory.
+        if (message.data() - held > most_bytes_held) let_go_of({std::exchange(held, message.data()), message.data()});
     }
     return fields;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,6 +11,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -18,19 +20,52 @@ namespace trtmend {
 namespace {
 
 constexpr size_t largest_page = 2 << 20;
+constexpr size_t smallest_direct_copy = 1 << 18;
 constexpr size_t largest_write = 8 << 20;
 constexpr size_t smallest_write_to_let_go = 4096;
 
 /// The files that are mapped, by their first byte.
 struct Mappings {
     std::mutex lock;
-    std::map<const char*, size_t> sizes;
+    struct File {
+        fs::path path;
+        struct stat status{};
+    };
+    std::map<const char*, File> files;
 
     static Mappings& all() {
         static auto* const mappings = new Mappings;  // Static tensors may outlive any static object.
         return *mappings;
     }
+
+    /// The file in which this byte lies, and its offset there.
+    std::optional<std::pair<File, size_t>> find(const char* byte) {
+        const std::scoped_lock guard(lock);
+        const auto next = files.upper_bound(byte);
+        if (next == files.begin()) return std::nullopt;
+        const auto& [start, file] = *std::prev(next);
+        const size_t offset = reinterpret_cast<uintptr_t>(byte) - reinterpret_cast<uintptr_t>(start);
+        return std::cmp_less(offset, file.status.st_size) ? std::optional(std::pair(file, offset)) : std::nullopt;
+    }
 };
+
+/// Lets the system copy bytes that lie in a mapped file, as cp does. Returns how many it did.
+size_t copy_from_file(std::string_view bytes, int destination) {
+    const auto found = Mappings::all().find(bytes.data());
+    const int source = found ? open(found->first.path.c_str(), O_RDONLY | O_CLOEXEC) : -1;
+    if (source < 0) return 0;
+    struct stat now{};
+    const struct stat& then = found->first.status;
+    const bool is_same = fstat(source, &now) == 0 && now.st_dev == then.st_dev && now.st_ino == then.st_ino;
+    size_t done = 0;
+    for (auto offset = static_cast<off64_t>(found->second); is_same && done < bytes.size();) {
+        const long count = syscall(SYS_copy_file_range, source, &offset, destination, nullptr, bytes.size() - done, 0);
+        if (count <= 0) break;
+        done += count;
+    }
+    close(source);
+    return done;
+}
 
 }  // namespace
 
@@ -50,26 +85,22 @@ Bytes map_file(const fs::path& path) {
     if (start == nullptr) return {};
     const auto unmap = [size](void* mapped) {
         const std::scoped_lock guard(Mappings::all().lock);
-        Mappings::all().sizes.erase(static_cast<const char*>(mapped));
+        Mappings::all().files.erase(static_cast<const char*>(mapped));
         munmap(mapped, size);
     };
     Bytes bytes{std::shared_ptr<void>(start, unmap), {static_cast<const char*>(start), size}};
     const std::scoped_lock guard(Mappings::all().lock);
-    Mappings::all().sizes[bytes.view.data()] = size;
+    Mappings::all().files[bytes.view.data()] = {path, status};
     return bytes;
 }
 
 void let_go_of(std::string_view bytes) {
-    const std::scoped_lock guard(Mappings::all().lock);
-    const auto& sizes = Mappings::all().sizes;
-    const auto next = sizes.upper_bound(bytes.data());
-    if (next == sizes.begin()) return;
-    const auto [start, size] = *std::prev(next);
-    const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
-    if (offset >= size) return;
+    const auto found = Mappings::all().find(bytes.data());
+    if (!found) return;
+    const size_t offset = found->second;
     // The system maps more than the page that is touched.
     const size_t first = (offset - std::min(offset, largest_page)) / largest_page * largest_page;
-    madvise(const_cast<char*>(start) + first, std::min(offset + bytes.size(), size) - first, MADV_DONTNEED);
+    madvise(const_cast<char*>(bytes.data()) - (offset - first), offset - first + bytes.size(), MADV_DONTNEED);
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wbe"), std::fclose) {
@@ -77,6 +108,10 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)), file_(std::fopen
 }
 
 void OutputFile::write(std::string_view bytes) {
+    if (bytes.size() >= smallest_direct_copy) {
+        flush();
+        bytes.remove_prefix(copy_from_file(bytes, fileno(file_.get())));
+    }
     for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), largest_write))) {
         const std::string_view part = bytes.substr(0, largest_write);
         if (std::fwrite(part.data(), 1, part.size(), file_.get()) != part.size()) fail();
