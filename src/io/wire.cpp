@@ -8,7 +8,7 @@ namespace trtmend::wire {
 namespace {
 
 constexpr size_t largest_copied_payload = 256;
-constexpr ptrdiff_t most_bytes_held = 4 << 20;
+constexpr size_t most_bytes_held = 4 << 20;
 
 uint64_t take_varint(std::string_view& rest) {
     uint64_t value = 0;
@@ -39,7 +39,7 @@ std::vector<Field> fields_of(std::string_view message) {
     constexpr size_t usual_count = 8;
     std::vector<Field> fields;
     fields.reserve(usual_count);
-    const char* held = message.data();
+    std::string_view held = message;
     while (!message.empty()) {
         const std::string_view start = message;
         const uint64_t tag = take_varint(message);
@@ -64,7 +64,8 @@ std::vector<Field> fields_of(std::string_view message) {
         field.encoded = start.substr(0, start.size() - message.size());
         fields.push_back(field);
         // Touching the head of each weight would keep much of the file in memory.
-        if (message.data() - held > most_bytes_held) let_go_of({std::exchange(held, message.data()), message.data()});
+        if (const size_t passed = held.size() - message.size(); passed > most_bytes_held)
+            let_go_of(std::exchange(held, message).substr(0, passed));
     }
     return fields;
 }

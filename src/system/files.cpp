@@ -38,8 +38,9 @@ struct Mappings {
         return *mappings;
     }
 
-    /// The file in which this byte lies, and its offset there.
-    std::optional<std::pair<File, size_t>> find(const char* byte) {
+    /// The file in which these bytes lie, and their offset there.
+    std::optional<std::pair<File, size_t>> find(std::string_view bytes) {
+        const char* byte = std::to_address(bytes.begin());
         const std::scoped_lock guard(lock);
         const auto next = files.upper_bound(byte);
         if (next == files.begin()) return std::nullopt;
@@ -51,7 +52,7 @@ struct Mappings {
 
 /// Lets the system copy bytes that lie in a mapped file, as cp does. Returns how many it did.
 size_t copy_from_file(std::string_view bytes, int destination) {
-    const auto found = Mappings::all().find(bytes.data());
+    const auto found = Mappings::all().find(bytes);
     const int source = found ? open(found->first.path.c_str(), O_RDONLY | O_CLOEXEC) : -1;
     if (source < 0) return 0;
     struct stat now{};
@@ -95,7 +96,7 @@ Bytes map_file(const fs::path& path) {
 }
 
 void let_go_of(std::string_view bytes) {
-    const auto found = Mappings::all().find(bytes.data());
+    const auto found = Mappings::all().find(bytes);
     if (!found) return;
     const size_t offset = found->second;
     // The system maps more than the page that is touched.
