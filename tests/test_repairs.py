@@ -114,3 +114,18 @@ def test_a_stored_model_of_format_1_keeps_its_profile_and_guard(trtmend):
     assert report["repairs"] == 0
     assert report["profile"]["inputs"] == {"x": {"min": [2, 4], "opt": [3, 4], "max": [8, 4], "values": False}}
     assert "was repaired for 'x' from 2x4 to 8x4" in trtmend("check", stored, "--shapes=x:1x4", code=2).stderr
+
+
+@pytest.mark.parametrize("outputs", ["bool[1] flag, float[N] y", "bool[1] flag"])
+def test_the_guard_reshapes_no_bools(trtmend, outputs):
+    """TensorRT 8.5.3 has 'no supported formats' for that."""
+    model = trtmend.model(f"""g (float[N,1] x) => ({outputs}) <float zero = {{0}}> {{
+        y = Squeeze(x)  top = ReduceMax <axes = [0]> (y)  flag = Greater(top, zero) }}""")
+    shapes = ["--minShapes=x:2x1", "--optShapes=x:3x1", "--maxShapes=x:4x1"]
+    assert trtmend.json("fix", model, "-o", "fixed.onnx", "--target=8.5", *shapes)["guarded"]
+    graph = onnx.shape_inference.infer_shapes(load_model(trtmend.folder / "fixed.onnx")).graph
+    (guard,) = (node for node in graph.node if node.name.startswith("trtmend_guard/"))
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    assert types[guard.input[0]] == (onnx.TensorProto.FLOAT if "y" in outputs else onnx.TensorProto.INT32)
+    with pytest.raises(Fail, match="outside_the_profile"):
+        run_model(trtmend.folder / "fixed.onnx", {"x": np.ones((5, 1), np.float32)})

@@ -103,7 +103,7 @@ def main() -> int:
     parser.add_argument("--trtmend", default=ROOT / "build/trtmend")
     parser.add_argument("--flag", action="append", default=[], help="for trtmend, as in --flag=--static-shapes")
     parser.add_argument("--judge", type=Path, help="a script whose compare(expected, again, actual, name) decides")
-    parser.add_argument("--jobs", type=int, default=12)
+    parser.add_argument("--jobs", type=int, default=12, help="at most 3 for large models with convolutions")
     parser.add_argument("--seconds", type=int, default=900, help="for each case")
     parser.add_argument("--timing-caches", type=Path, help="a folder for one timing cache for each case")
     parser.add_argument("--keep", type=Path, help="a new folder for the engines, logs and reports")

@@ -35,15 +35,6 @@ std::vector<Expr> violations(const Model& model, const Analysis& unconditional, 
     return amounts;
 }
 
-/// Best is an output whose sizes TensorRT knows before it runs and, among those, a small one, since it gets copied.
-std::tuple<bool, bool, int64_t> cost_of_guarding(const Facts& output) {
-    constexpr size_t highest_rank = 8;
-    const bool is_awkward = !output.shape || output.shape->size() >= highest_rank;
-    Interval size{1, 1};
-    for (const Expr& dim : output.shape.value_or(Shape{})) size = size * dim.bounds();
-    return {is_awkward, output.shape_origin() == Origin::Data, size.hi};
-}
-
 /// `Gather(Reshape(x[None], Shape(x[None]) + miss), 0)`. Simpler forms do not survive ONNX Runtime's optimizer: it
 /// turns a computed entry of a Concat into -1, and merges neighbouring Reshapes and Squeezes whose result it believes
 /// to know.
@@ -70,6 +61,18 @@ Node* first_trim_of(const Value& output, const Analysis& facts) {
     return trim;
 }
 
+/// Best is an output whose sizes TensorRT knows before it runs and, among those, a small one, since it gets copied.
+auto cost_of_guarding(const Value& output, const Analysis& analysis) {
+    constexpr size_t highest_rank = 8;
+    const Facts& facts = analysis[&output];
+    const bool is_awkward = !facts.shape || facts.shape->size() >= highest_rank;
+    const bool follows_data = facts.shape_origin() == Origin::Data;
+    Interval size{1, 1};
+    for (const Expr& dim : facts.shape.value_or(Shape{})) size = size * dim.bounds();
+    return std::tuple(is_awkward, follows_data && first_trim_of(output, analysis) == nullptr,
+                      facts.type == DataType::Bool, follows_data, size.hi);
+}
+
 }  // namespace
 
 bool add_guard(Model& model, const Assumptions& assumptions, const Analysis& unconditional) {
@@ -81,12 +84,14 @@ bool add_guard(Model& model, const Assumptions& assumptions, const Analysis& unc
     });
     if (candidates.empty()) return false;
     Value& output =
-        *std::ranges::min(candidates, {}, [&](const Value* one) { return cost_of_guarding(unconditional[one]); });
+        *std::ranges::min(candidates, {}, [&](const Value* one) { return cost_of_guarding(*one, unconditional); });
 
     const auto checked = [&](Emitter& e, Value* x, const Facts& facts) {
         Value* miss = e.compute(amounts[0]);
         for (size_t i = 1; i < amounts.size(); ++i) miss = e.add(miss, e.compute(amounts[i]));
-        return fail_unless_zero(e, x, miss, facts.shape);
+        if (facts.type != DataType::Bool) return fail_unless_zero(e, x, miss, facts.shape);
+        // TensorRT 8.5 has no Reshape for bools outside its fused regions.
+        return e.cast(fail_unless_zero(e, e.cast(x, DataType::Int32), miss, facts.shape), DataType::Bool);
     };
     if (Node* trim = first_trim_of(output, unconditional)) {
         Emitter e(*trim);
