@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "analysis/changes.h"
-#include "analysis/depth.h"
 #include "analysis/inference.h"
 #include "base/text.h"
 #include "ir/walk.h"
@@ -21,8 +20,7 @@ void complete_shape(Shape& shape, Value& value) {
         if (dim.weight() <= heaviest_expression) continue;
         const Interval bounds{std::clamp<int64_t>(dim.bounds().lo, 0, longest_axis),
                               std::clamp<int64_t>(dim.bounds().hi, 0, longest_axis)};
-        shape[axis] = Expr(
-            Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, unless_too_deep(dim)});
+        shape[axis] = Expr(Symbol{&value, Symbol::Part::Dimension, axis, bounds, dim.origin(), std::nullopt, dim});
     }
 }
 
@@ -33,8 +31,8 @@ void complete_elements(std::vector<Element>& elements, Facts& facts, Value& valu
         if (element.exact && element.exact->weight() > heaviest_expression) heavy.swap(element.exact);
         if (!element.exact && !is_float(facts.type)) {
             const Origin origin = std::max(heavy ? heavy->origin() : facts.origin, Origin::InputDims);
-            element.exact = Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin,
-                                        std::nullopt, unless_too_deep(heavy)});
+            element.exact =
+                Expr(Symbol{&value, Symbol::Part::Element, i, element.range.integers(), origin, std::nullopt, heavy});
         }
         facts.range = i == 0 ? element.range : hull(facts.range, element.range);
     }

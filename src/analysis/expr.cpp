@@ -82,10 +82,19 @@ std::string atom_text(const Atom& atom) {
     return fmt::format("({} ? {} : {})", parts[0], parts[1], parts[2]);
 }
 
+AtomPtr atom_of(const Symbol& symbol) {
+    constexpr size_t longest_chain = 200;
+    Atom atom{.bounds = symbol.bounds, .symbol = symbol};
+    for (std::optional<Expr>* link : {&atom.symbol.definition, &atom.symbol.at_most}) {
+        if (*link && (*link)->depth() >= longest_chain) link->reset();
+        if (*link) atom.depth = std::max(atom.depth, (*link)->depth() + 1);
+    }
+    return std::make_shared<const Atom>(std::move(atom));
+}
+
 }  // namespace
 
-Expr::Expr(const Symbol& symbol)
-    : Expr(std::make_shared<const Atom>(Atom{.bounds = symbol.bounds, .symbol = symbol})) {}
+Expr::Expr(const Symbol& symbol) : Expr(atom_of(symbol)) {}
 
 Expr::Expr(const AtomPtr& atom) : Expr(0, {Term{1, {atom}}}) {}
 
@@ -119,6 +128,14 @@ const Atom* Expr::as_atom() const {
 const Symbol* Expr::as_symbol() const {
     const Atom* atom = as_atom();
     return atom != nullptr && atom->kind == Atom::Kind::Symbol ? &atom->symbol : nullptr;
+}
+
+size_t Expr::depth() const {
+    size_t deepest = 0;
+    for (const Term& term : terms()) {
+        for (const AtomPtr& atom : term.factors) deepest = std::max(deepest, atom->depth);
+    }
+    return deepest;
 }
 
 size_t Expr::weight() const {

@@ -37,6 +37,8 @@ struct Term {
 class Expr {
 public:
     Expr(int64_t value = 0) : offset_(value), bounds_{value, value} {}  // NOLINT(google-explicit-constructor)
+    /// Forgets a definition or a limit whose chain is too long: whatever follows one recurses, and a model may be a
+    /// million nodes deep.
     explicit Expr(const Symbol& symbol);
     explicit Expr(const AtomPtr& atom);
     Expr(int64_t offset, std::vector<Term> terms);
@@ -51,6 +53,8 @@ public:
     const Symbol* as_symbol() const;
     /// The number of atoms, nested ones too.
     size_t weight() const;
+    /// That of its deepest atom.
+    size_t depth() const;
 
     std::vector<const Symbol*> symbols() const;
     Origin origin() const;
@@ -92,6 +96,8 @@ struct Atom {
     Interval bounds;
     Symbol symbol;
     size_t weight = 1;
+    /// The longest chain of symbols that define or limit one another.
+    size_t depth = 0;
 
     std::strong_ordering operator<=>(const Atom& other) const;
     bool operator==(const Atom& other) const { return (*this <=> other) == 0; }

@@ -13,8 +13,12 @@ constexpr int proof_depth = 3;
 
 Expr make_atom(Kind kind, std::vector<Expr> operands, Interval bounds) {
     size_t weight = 1;
-    for (const Expr& operand : operands) weight += operand.weight();
-    return Expr(std::make_shared<const Atom>(Atom{kind, std::move(operands), bounds, {}, weight}));
+    size_t depth = 0;
+    for (const Expr& operand : operands) {
+        weight += operand.weight();
+        depth = std::max(depth, operand.depth());
+    }
+    return Expr(std::make_shared<const Atom>(Atom{kind, std::move(operands), bounds, {}, weight, depth}));
 }
 
 bool is_nonnegative(const Expr& expr, int depth);

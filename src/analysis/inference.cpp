@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/depth.h"
 #include "base/text.h"
 #include "io/libonnx.h"
 #include "ir/walk.h"
@@ -248,7 +247,7 @@ Expr Inference::dim_up_to(size_t axis_index, const std::optional<Expr>& limit, O
     Expr dim = unknown_dim(axis_index, limit ? Interval{0, limit->bounds().hi} : any_length, origin, output);
     if (dim.is_constant()) return dim;
     Symbol symbol = *dim.as_symbol();
-    symbol.at_most = unless_too_deep(limit);
+    symbol.at_most = limit;
     return Expr(symbol);
 }
 
@@ -257,7 +256,7 @@ Expr Inference::named_dim(size_t axis_index, const Expr& size) const {
     if (dim.is_constant()) return dim;
     Symbol symbol = *dim.as_symbol();
     symbol.origin = std::max(size.origin(), Origin::InputDims);
-    symbol.definition = unless_too_deep(size);
+    symbol.definition = size;
     return Expr(symbol);
 }
 

@@ -16,6 +16,16 @@ private:
     Model model_;
 };
 
+TEST_F(Expressions, AChainOfLimitsIsCutShortAndAShortOneKept) {
+    Expr last = symbol("first", any_length);
+    for (int i = 0; i < 1000; ++i) {
+        last = symbol("s" + std::to_string(i), any_length, last);
+        ASSERT_LE(last.depth(), 200);
+    }
+    const Expr limit = symbol("limit", any_length);
+    EXPECT_TRUE(proven(less_equal(symbol("index", any_length, limit), limit)));
+}
+
 TEST_F(Expressions, TermsCancel) {
     const Expr h = symbol("h", any_length);
     const Expr y0 = symbol("y0", any_length);
