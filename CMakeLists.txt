@@ -30,8 +30,6 @@ find_package(ONNX CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(re2 CONFIG REQUIRED)
-set(Iconv_IS_BUILT_IN OFF)  # The environment's header names the functions of its own library.
-find_package(Iconv REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
@@ -39,18 +37,26 @@ find_path(ONNXRUNTIME_HEADERS core/session/onnxruntime_cxx_api.h PATH_SUFFIXES o
 
 include(cmake/generate.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|system/windows)/[^/]*$")
 add_library(trtmend_library STATIC ${library_sources})
-target_include_directories(trtmend_library PUBLIC src ${generated_dir})
+target_include_directories(trtmend_library
+  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${generated_dir}>" "$<INSTALL_INTERFACE:include;include/trtmend>")
+target_compile_features(trtmend_library PUBLIC cxx_std_20)
 target_include_directories(trtmend_library SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_link_libraries(trtmend_library
   PUBLIC fmt::fmt
   PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ONNXRUNTIME_LIBRARY} nlohmann_json::nlohmann_json ${ZIP_LIBRARY}
-    re2::re2 Iconv::Iconv Threads::Threads)
+    re2::re2 Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(trtmend ${cli_sources})
 target_link_libraries(trtmend PRIVATE trtmend_library CLI11::CLI11)
+
+include(cmake/install.cmake)
+
+# Also a program of its own, which scripts/check-windows builds with MinGW.
+add_executable(system_tests EXCLUDE_FROM_ALL tests/system/system_test.cpp)
+target_link_libraries(system_tests PRIVATE trtmend_library)
 
 find_package(GTest CONFIG)
 if(GTest_FOUND)

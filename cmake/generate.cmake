@@ -22,6 +22,7 @@ embed_text(target/embedded_tables.h ${target_tables})
 file(GLOB explain_tables CONFIGURE_DEPENDS src/explain/data/*.tsv)
 embed_text(explain/embedded_tables.h ${explain_tables})
 embed_text(report/embedded_style.h ${PROJECT_SOURCE_DIR}/src/report/page_style.css)
+embed_text(report/embedded_schema.h ${PROJECT_SOURCE_DIR}/docs/report_schema.json)
 file(GLOB worker_files CONFIGURE_DEPENDS src/engine/worker/*.py)
 embed_text(engine/embedded_worker.h ${worker_files})
 

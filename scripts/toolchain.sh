@@ -30,16 +30,23 @@ python_environment() { # FOLDER PIP_ARGUMENT...
 }
 
 # conda-forge's ONNX Runtime is too old to run the newest operators. Its headers also fit the library in Microsoft's wheel.
-update_onnxruntime() {
-    local lib=$toolchain/env/lib wheel=$toolchain/env/onnxruntime-$onnxruntime_version
+link_onnxruntime() { # PREFIX PIP_ARGUMENT...
+    local lib=$1/lib wheel=$1/onnxruntime-$onnxruntime_version
     local library=$wheel/onnxruntime/capi/libonnxruntime.so.$onnxruntime_version
     [ "$lib/libonnxruntime.so" -ef "$library" ] && return
     "$toolchain/env/bin/python" -m pip install --quiet --no-deps --upgrade --root-user-action=ignore --target "$wheel" \
-        "onnxruntime==$onnxruntime_version" >&2 </dev/null ||
+        "${@:2}" "onnxruntime==$onnxruntime_version" >&2 </dev/null ||
         missing "could not install ONNX Runtime $onnxruntime_version from PyPI; check the network, then run this again"
-    rm -f "$lib"/libonnxruntime.so* "$root/build/CMakeCache.txt" "$root/build/build.ninja"
+    rm -f "$lib"/libonnxruntime.so*
+    [ "$1" != "$toolchain/env" ] || rm -f "$root/build/CMakeCache.txt" "$root/build/build.ninja"
     ln -sr "$library" "$lib/libonnxruntime.so.1"
     ln -sr "$library" "$lib/libonnxruntime.so"
+}
+
+# Never where trtmend is started afterwards: it must find the user's Python, not ours.
+use_toolchain() {
+    export PATH=$toolchain/env/bin:$PATH CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK=content CCACHE_NOHASHDIR=1
+    unset CXXFLAGS CPPFLAGS LDFLAGS
 }
 
 build() ( # CMAKE_TARGET...
@@ -47,11 +54,8 @@ build() ( # CMAKE_TARGET...
     if type -P flock >/dev/null; then exec 9>"$toolchain/lock" && flock 9; fi
     is_current "$toolchain/env" "$root/conda-packages.txt" || rm -rf "$root/build/CMakeCache.txt" "$root/build/build.ninja"
     conda_environment "$toolchain/env" "$root/conda-packages.txt"
-    update_onnxruntime
-
-    # Only inside this subshell: trtmend itself must find the user's Python, not ours.
-    export PATH=$toolchain/env/bin:$PATH CCACHE_BASEDIR=$root CCACHE_COMPILERCHECK=content CCACHE_NOHASHDIR=1
-    unset CXXFLAGS CPPFLAGS LDFLAGS
+    link_onnxruntime "$toolchain/env"
+    use_toolchain
     local log=$root/build/build.log
     if [ ! -e "$root/build/build.ninja" ]; then
         say "compiling (once; a few minutes)"

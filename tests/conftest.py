@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 import onnx.parser
 import pytest
+from report_schema import assert_current_report
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -30,7 +31,9 @@ class Trtmend:
         return done
 
     def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--format=json", **options).stdout)
+        report = json.loads(self(*arguments, "--format=json", **options).stdout)
+        assert_current_report(report)
+        return report
 
     def build(self, *arguments, **options):
         """Without retries, which would hide a rule's failure."""

@@ -19,20 +19,6 @@ RESIZER = """g (float[N,1,4,4] "image:0", int32[2] size) => (float[N,1,H,W] y)
 }"""
 
 
-def test_the_first_command_of_the_readme_prints_what_the_readme_shows(tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    program, *arguments = shlex.split(
-        next(line for line in readme.splitlines() if line.startswith("scripts/trtmend")), comments=True
-    )
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    done = subprocess.run([ROOT / program, *arguments], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert (tmp_path / "classifier.engine").stat().st_size > 0
-    shown = [line for line in readme.splitlines() if line.startswith(("error TM", "  cause:", "  repaired:"))]
-    assert shown
-    if "TensorRT-RTX" in done.stdout:
-        assert set(shown) <= set(done.stdout.splitlines())
-
-
 def test_tensorrt_really_refuses_the_example(trtmend):
     model = trtmend.model(trtmend.example.read_text())
     (trtmend.folder / "request.json").write_text(

@@ -201,3 +201,17 @@ def test_a_fusion_that_the_stand_in_refuses_is_cut_and_a_lack_of_memory_is_not_r
     assert (report["added_outputs"], report["run"]["verification"]["verdict"]) == (["b"], "equal")
     report = trtmend.json("build", model, "--python", trtmend.stand_in("memory"), code=1)
     assert (report["engine"]["error"]["kind"], report["retry"]) == ("memory", None)
+
+
+def test_a_retry_whose_engine_differs_does_not_count_as_built(trtmend):
+    model = trtmend.model("g (float[4] x) => (float[4] y) { a = Sin(x)  [wave] b = Cos(a)  [gap] y = Sub(b, a) }")
+    python = trtmend.stand_in("refuses-then-differs")
+    report = trtmend.json("build", model, "--python", python, "--max-rebuilds=0", code=1)
+    assert (report["retry"]["attempts"][-1]["result"], report["engine"]["path"]) == ("differs", None)
+
+
+def test_padding_is_no_mismatch(trtmend):
+    model = trtmend.model("g (float[6] x) => (int64[1,K] y) { a = Relu(x)  y = NonZero(a) }")
+    assert trtmend.json("fix", model, "-o", "padded.onnx", "--target=7.1")["padding"]
+    done = trtmend("reduce", "padded.onnx", "--mismatch", "--python", trtmend.stand_in(), code=2)
+    assert "nothing to reduce" in done.stderr

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "ir/walk.h"
 
@@ -88,8 +89,10 @@ Profile bind_profile(const Profile& typed, const Model& model, const std::set<co
     for (auto [name, range] : typed) {
         const auto input = std::ranges::find(inputs, name, &Value::name);
         if (input == inputs.end()) {
-            throw bad_input("the shape flags name '{}', but the model has no such input. Its inputs are {}.", name,
-                            input_names(model));
+            std::vector<std::string> names;
+            for (const Value* one : inputs) names.push_back(one->name);
+            throw bad_input("the shape flags name '{}', but the model has no such input. Its inputs are {}.{}", name,
+                            input_names(model), did_you_mean(name, names));
         }
         if (shape_inputs.contains(*input)) {
             bind_values(**input, range);

@@ -2,8 +2,12 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/spelling.h"
 #include "base/version.h"
+#include "cli/completion.h"
+#include "cli/examples.h"
 #include "cli/foreign_flags.h"
+#include "cli/rule_selection.h"
 
 namespace trtmend {
 namespace {
@@ -42,6 +46,9 @@ struct RawFlags {
     std::string triton;
     std::string saved_outputs;
     std::vector<std::string> ignored;
+    std::vector<std::string> selected;
+    std::vector<std::string> more_models;
+    std::string shell;
     std::string page;
     std::string log = "-";
     std::string finding;
@@ -63,10 +70,26 @@ int64_t parse_bound(const std::string& text) {
     return *size;
 }
 
-std::string code_of_rule(const std::string& word) {
-    const Rule* rule = find_rule(trim(word));
-    if (rule == nullptr) throw bad_input("'{}' is no rule. 'trtmend rules' lists their codes, such as TM101.", word);
-    return std::string(rule->code);
+FlagInfo describe(const CLI::Option& option) {
+    FlagInfo flag{.description = option.get_description(), .takes_value = option.get_items_expected_max() > 0};
+    for (const std::string& name : option.get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option.get_lnames()) flag.names.push_back("--" + name);
+    const std::string type = option.get_type_name();
+    if (const size_t set = type.find('{'); set != std::string::npos)
+        flag.values = split(type.substr(set + 1, type.find('}') - set - 1), ',');
+    if (option.check_lname("target"))
+        flag.values = split("rtx 7.1 8.5 8.6 10.3 10.x 11.x 8.5+ jetpack-4.6 jetpack-5.1 jetpack-6.2", ' ');
+    if (option.check_lname("select") || option.check_lname("ignore") || option.check_lname("finding"))
+        flag.values = all_rule_codes();
+    return flag;
+}
+
+CommandInfo describe(const CLI::App& command) {
+    CommandInfo info{command.get_name(), command.get_description()};
+    for (const CLI::Option* option : command.get_options()) {
+        if (option->nonpositional()) info.flags.push_back(describe(*option));
+    }
+    return info;
 }
 
 class Parser {
@@ -76,19 +99,23 @@ public:
             "trtmend repairs an ONNX model that TensorRT refuses, proves that its outputs are unchanged, and builds "
             "the engine.");
         app_.footer(
+            "Examples:\n  trtmend build model.onnx\n  trtmend check model.onnx --target 10.7\n  trtmend fix --help\n\n"
             "With trtexec's flags, the word 'build' may be left out:\n  trtmend --onnx=model.onnx "
             "--saveEngine=model.engine\n\n"
             "Exit codes: 0 done; 1 an error remains, or results differ; 2 bad usage or input; 3 something is missing "
             "on this machine.");
         app_.set_version_flag("--version", std::string("trtmend ") + trtmend_version);
         app_.require_subcommand(1);
+        app_.get_formatter()->enable_footer_formatting(false);
 
         CLI::App& build =
             add_model_command("build", "Repair, verify, build an engine with the installed TensorRT, and run it");
         add_repair_flags(build);
         add_builder_flags(build);
         add_build_flags(build);
-        add_target_flags(add_model_command("check", "List every fault, with its cause and its repair"));
+        CLI::App& check = add_model_command("check", "List every fault, with its cause and its repair");
+        check.add_option("MORE", raw_.more_models, "More models, each checked with the same flags")->take_all();
+        add_target_flags(check);
         add_repair_flags(add_model_command("fix", "Repair and verify; needs neither TensorRT nor a GPU"));
         CLI::App& verify = add_model_command("verify", "Compare a model with another, or with an engine");
         verify.add_option("OTHER", raw_.other_model, "The model or the engine to compare with the first")->required();
@@ -100,12 +127,21 @@ public:
         add_run_flags(verify, "It was built with --noTF32, so allow only the error of FP32");
         add_explain_command();
         add_reduce_command();
-        app_.add_subcommand("rules", "Print the rule reference");
-        app_.add_subcommand("operators", "Print which TensorRT accepts each operator, and which trtmend repairs");
-        add_builder_choice(*app_.add_subcommand("doctor", "List the TensorRT installations that trtmend finds"));
+        add_command("rules", "Print the rule reference");
+        add_command("operators", "Print which TensorRT accepts each operator, and which trtmend repairs");
+        add_command("schema", "Print the JSON Schema of the reports");
+        CLI::App& doctor =
+            add_command("doctor", "Show the TensorRT, driver and GPU that it finds, and what is missing");
+        add_builder_choice(doctor);
+        doctor.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember({"text", "json"}));
+        add_command("completion", "Print the script that completes commands in a shell")
+            .add_option("SHELL", raw_.shell, "The shell")
+            ->required()
+            ->check(CLI::IsMember({"bash", "zsh", "fish"}));
     }
 
     void parse(std::vector<std::string> arguments) {
+        name_command(arguments);
         std::ranges::reverse(arguments);
         try {
             app_.parse(arguments);
@@ -120,18 +156,45 @@ public:
         }
         const CLI::App& command = *app_.get_subcommands()[0];
         if (raw_.format != "text") invocation_.format = raw_.format == "json" ? Format::Json : Format::Sarif;
-        for (const std::string& extra : command.remaining()) throw unexpected_argument(extra, command.get_name());
+        for (const std::string& extra : command.remaining()) throw unexpected_argument(extra, describe(command));
+        if (!raw_.shell.empty()) {
+            invocation_.text = completion_script(raw_.shell, commands());
+            return;
+        }
         invocation_.command = command.get_name();
         if (command.get_option_no_throw("MODEL") != nullptr) convert();
         if (invocation_.command == "explain") convert_log(command.count("LOG") > 0);
     }
 
 private:
+    std::vector<CommandInfo> commands() const {
+        std::vector<CommandInfo> all;
+        for (const CLI::App* command : app_.get_subcommands(nullptr)) all.push_back(describe(*command));
+        return all;
+    }
+
+    /// trtexec's flags alone mean 'build'.
+    void name_command(std::vector<std::string>& arguments) const {
+        const std::string first = arguments[0];
+        if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"}))
+            arguments.insert(arguments.begin(), "build");
+        std::vector<std::string> names;
+        for (const CLI::App* command : app_.get_subcommands(nullptr)) names.push_back(command->get_name());
+        if (first.starts_with('-') || std::ranges::count(names, first) > 0) return;
+        throw bad_input(
+            "'{}' is not a command.{} Start with build, check, fix, verify, explain or reduce, as in 'trtmend build "
+            "model.onnx'.",
+            first, did_you_mean(first, names));
+    }
+
+    CLI::App& add_command(const std::string& name, const std::string& description) {
+        return *app_.add_subcommand(name, description)->allow_extras()->footer(examples_of(name));
+    }
+
     CLI::App& add_model_command(const std::string& name, const std::string& description) {
-        CLI::App& command = *app_.add_subcommand(name, description);
+        CLI::App& command = add_command(name, description);
         const bool has_findings = name != "explain" && name != "reduce";
         if (name == "explain") command.add_option("LOG", raw_.log, "A log, - for stdin, or a rule's code");
-        command.allow_extras()->footer("");
         command.option_defaults()->take_last();
         command.add_option("MODEL", raw_.model, "An .onnx or .onnxtxt file");
         command.add_option("--onnx", raw_.onnx, "The model, as trtexec names it");
@@ -224,10 +287,10 @@ private:
             ->allow_extra_args(false);
         command.add_option("--nms", raw_.nms, "The form of NonMaxSuppression; auto chooses by size")
             ->check(CLI::IsMember(nms_choices()));
-        command.add_option("--ignore", raw_.ignored, "Do not look for the faults of these rules, as in TM101,TM203")
-            ->delimiter(',')
-            ->take_all()
-            ->allow_extra_args(false);
+        for (auto* option :
+             {command.add_option("--select", raw_.selected, "Look only for the faults of these rules, as in TM1,TM301"),
+              command.add_option("--ignore", raw_.ignored, "Do not look for the faults of these rules")})
+            option->delimiter(',')->take_all()->allow_extra_args(false);
         add_plugin_flag(command);
         command
             .add_option("--assume-plugin", request_.assumed_plugins,
@@ -330,9 +393,14 @@ private:
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)
             request_.bounds.insert_or_assign(text.substr(0, text.rfind('=')), parse_bound(text));
-        for (const std::string& word : raw_.ignored) request_.ignored_rules.insert(code_of_rule(word));
+        request_.ignored_rules = codes_of_rules(raw_.ignored);
+        request_.selected_rules = codes_of_rules(raw_.selected);
         if (raw_.mebibytes) request_.verify_options.memory = *raw_.mebibytes << 20U;
         request_.page = raw_.page;
+        invocation_.models = {request_.model};
+        invocation_.models.insert(invocation_.models.end(), raw_.more_models.begin(), raw_.more_models.end());
+        if (!raw_.more_models.empty() && !raw_.page.empty())
+            throw bad_input("--report writes the page of one model. Check each on its own, or use --format sarif.");
         request_.retry_budget = Seconds(raw_.retry_seconds);
         convert_reduce_options();
 
@@ -373,16 +441,6 @@ private:
 
 void parse_arguments(std::vector<std::string> arguments, Invocation& invocation) {
     if (arguments.empty()) throw bad_input("give a command, as in 'trtmend build model.onnx'. See 'trtmend --help'.");
-    const std::string first = arguments[0];
-    if (first.starts_with("--") && !is_one_of(first, {"--help", "--version"})) {
-        arguments.insert(arguments.begin(), "build");
-    } else if (!first.starts_with('-') && !is_one_of(first, {"build", "check", "fix", "verify", "explain", "reduce",
-                                                             "rules", "operators", "doctor"})) {
-        throw bad_input(
-            "'{}' is not a command. Start with build, check, fix, verify, explain or reduce, as in 'trtmend build "
-            "model.onnx'.",
-            first);
-    }
     Parser(invocation).parse(std::move(arguments));
 }
 

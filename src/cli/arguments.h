@@ -14,6 +14,8 @@ struct Invocation {
     std::string command;
     std::string text;
     Request request;
+    /// The request's first. Only `check` takes several.
+    std::vector<fs::path> models;
     Format format = Format::Text;
     /// For `explain CODE`.
     const Rule* rule = nullptr;

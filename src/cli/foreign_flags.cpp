@@ -1,10 +1,12 @@
 #include "cli/foreign_flags.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 
 namespace trtmend {
 
-Error unexpected_argument(const std::string& argument, const std::string& command) {
+Error unexpected_argument(const std::string& argument, const CommandInfo& info) {
+    const std::string& command = info.name;
     if (!argument.starts_with('-'))
         return bad_input("'{}' is one argument too many. Quote a value that holds spaces.", argument);
     const std::string flag = argument.substr(0, argument.find('='));
@@ -66,7 +68,10 @@ Error unexpected_argument(const std::string& argument, const std::string& comman
             "it prints.",
             flag);
     }
-    return bad_input("'trtmend {1}' has no flag {0}. See 'trtmend {1} --help'.", flag, command);
+    std::vector<std::string> names;
+    for (const FlagInfo& known : info.flags) names.insert(names.end(), known.names.begin(), known.names.end());
+    return bad_input("'trtmend {1}' has no flag {0}.{2} See 'trtmend {1} --help'.", flag, command,
+                     did_you_mean(flag, names));
 }
 
 }  // namespace trtmend

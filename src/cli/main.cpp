@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "cli/arguments.h"
+#include "cli/colour.h"
 #include "cli/status_line.h"
 #include "report/report.h"
 
@@ -10,24 +11,41 @@ namespace trtmend {
 namespace {
 
 /// The status line is gone before the result is printed.
-template <typename Result>
-Result with_status(Invocation& invocation, Result (*command)(const Request&)) {
+template <typename Command>
+auto with_status(Invocation& invocation, Command command) {
     StatusLine status(invocation.is_verbose);
     invocation.request.progress = status.progress();
     return command(invocation.request);
 }
 
 template <typename Result>
+std::string rendered(const Result& result, Format format) {
+    if constexpr (requires { to_sarif(result); }) {
+        if (format == Format::Sarif) return to_sarif(result);
+    }
+    return format == Format::Json ? to_json(result) : coloured_for(stdout, to_text(result));
+}
+
+template <typename Result>
 ExitCode print(const Invocation& invocation, const Result& result) {
-    fmt::print("{}", invocation.format == Format::Json ? to_json(result) : to_text(result));
-    return result.exit_code();
+    fmt::print("{}", rendered(result, invocation.format));
+    return std::invoke(&Result::exit_code, result);
 }
 
 Report run_on_model(Invocation& invocation) {
     if (invocation.command == "check") return with_status(invocation, check);
-    if (invocation.command == "fix")
-        return with_status<Report>(invocation, [](const Request& one) { return fix(one); });
+    if (invocation.command == "fix") return with_status(invocation, [](const Request& one) { return fix(one); });
     return with_status(invocation, invocation.command == "verify" ? verify : build);
+}
+
+/// What a command that reads nothing prints.
+std::optional<std::string> reference_text(const Invocation& invocation) {
+    if (invocation.command.empty()) return invocation.text;
+    if (invocation.command == "rules") return rule_reference();
+    if (invocation.command == "operators") return operator_reference();
+    if (invocation.command == "schema") return std::string(json_schema());
+    if (invocation.rule == nullptr) return std::nullopt;
+    return invocation.format == Format::Json ? to_json(*invocation.rule) : rule_page(*invocation.rule);
 }
 
 void write_page(const Report& report, const fs::path& path) {
@@ -41,33 +59,20 @@ void write_page(const Report& report, const fs::path& path) {
 }
 
 ExitCode run(Invocation& invocation) {
-    if (invocation.command.empty() || invocation.command == "rules") {
-        fmt::print("{}", invocation.command.empty() ? invocation.text : rule_reference());
+    if (const auto text = reference_text(invocation)) {
+        fmt::print("{}", *text);
         return ExitCode::Done;
     }
-    if (invocation.command == "operators") {
-        fmt::print("{}", operator_reference());
-        return ExitCode::Done;
-    }
-    if (invocation.command == "doctor") {
-        const Discovery found = discover(invocation.request.builder, Search::Any);
-        fmt::print("{}", to_text(found));
-        return found.builders.empty() ? ExitCode::Missing : ExitCode::Done;
-    }
-    if (const Rule* rule = invocation.rule) {
-        fmt::print("{}", invocation.format == Format::Json ? to_json(*rule) : rule_page(*rule));
-        return ExitCode::Done;
+    if (invocation.command == "doctor") return print(invocation, doctor(invocation.request.builder));
+    if (invocation.models.size() > 1) {
+        const auto check_all = [&](const Request& one) { return check_each(invocation.models, one); };
+        return print(invocation, with_status(invocation, check_all));
     }
     if (invocation.command == "explain") return print(invocation, with_status(invocation, explain));
     if (invocation.command == "reduce") return print(invocation, with_status(invocation, reduce));
     const Report report = run_on_model(invocation);
     if (!invocation.request.page.empty()) write_page(report, invocation.request.page);
-    if (invocation.format == Format::Sarif) {
-        fmt::print("{}", to_sarif(report));
-    } else {
-        fmt::print("{}", invocation.format == Format::Json ? to_json(report) : to_text(report));
-    }
-    return report.exit_code;
+    return print(invocation, report);
 }
 
 ExitCode fail(const Error& error, const Invocation& invocation) {
@@ -108,4 +113,6 @@ ExitCode run_and_report(const std::vector<std::string>& arguments) {
 }  // namespace trtmend
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a failure to print an error can get this far.
-int main(int argc, char** argv) { return static_cast<int>(trtmend::run_and_report({argv + 1, argv + argc})); }
+int main(int argc, char** argv) {
+    return static_cast<int>(trtmend::run_and_report(trtmend::program_arguments(argc, argv)));
+}

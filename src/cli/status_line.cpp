@@ -7,7 +7,7 @@ constexpr size_t narrow_terminal = 79;
 }  // namespace
 
 StatusLine::StatusLine(bool echoes_builder_log)
-    : is_shown_(is_terminal(stderr) && !echoes_builder_log), echoes_builder_log_(echoes_builder_log) {}
+    : is_shown_(takes_escape_codes(stderr) && !echoes_builder_log), echoes_builder_log_(echoes_builder_log) {}
 
 StatusLine::~StatusLine() { erase(); }
 

@@ -41,6 +41,7 @@ Discovery discover(const BuilderChoice& choice, Search search, bool prefers_rtx)
     if (!choice.python.empty() || !choice.trtexec.empty()) {
         found.builders.push_back(chosen_builder(choice, prefers_rtx));
     } else {
+        if (const std::string own = environment_variable("TRTMEND_PYTHON"); !own.empty()) try_program(own, true);
         for (const char* python : {"python3", "python", "/usr/bin/python3"}) try_program(python, true);
         try_program(find_program("trtexec").value_or("/usr/src/tensorrt/bin/trtexec"), false);
         if (search == Search::Any)

@@ -15,7 +15,8 @@ struct BuilderChoice {
 };
 
 struct Discovery {
-    /// In order of preference: Pythons on PATH, the system's, trtexec, and last the TensorRT-RTX of scripts/trtmend.
+    /// In order of preference: TRTMEND_PYTHON, Pythons on PATH, the system's, trtexec, and last the TensorRT-RTX of
+    /// scripts/trtmend.
     std::vector<std::unique_ptr<Builder>> builders;
     /// Installations that are there but do not work.
     std::vector<std::string> problems;

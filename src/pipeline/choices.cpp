@@ -18,9 +18,9 @@ std::unique_ptr<Builder> choose_builder(const Request& request, const std::optio
     Discovery found = discover(request.builder, Search::Any, is_targeted(Release::rtx()));
     if (found.builders.empty()) {
         throw missing(
-            "found no TensorRT to build with{}. Install one ('pip install tensorrt'), name one with --python or "
-            "--trtexec, or run "
-            "scripts/trtmend, which installs TensorRT-RTX. 'trtmend fix' needs none.",
+            "found no TensorRT to build with{}. Install one ('pip install tensorrt'), or name one with --python "
+            "or --trtexec. TensorRT-RTX builds without a GPU, and comes with trtmend[rtx] or scripts/trtmend. 'trtmend "
+            "fix' needs none.",
             found.problems.empty() ? "" : " (" + join(found.problems, "; ") + ")");
     }
     const auto match = std::ranges::find_if(

@@ -214,6 +214,11 @@ void Job::mend(const TargetChoice& target, const std::vector<Rule>& rules) {
         throw bad_input("{} comes with no NMS plugin. Drop --nms plugin.", target.target.name());
     rules_ = &rules;
     options_.ignored = report.ignored_rules = request_.ignored_rules;
+    report.selected_rules = request_.selected_rules;
+    for (const Rule& rule : rules) {
+        const std::string code(rule.code);
+        if (!report.selected_rules.empty() && !report.selected_rules.contains(code)) options_.ignored.insert(code);
+    }
     options_.most_sketches = request_.page.empty() ? 0 : most_drawn_findings;
     escalate({});
 }
@@ -235,7 +240,7 @@ void Job::escalate(std::vector<Escalation> escalations) {
         report.nms_plugin = {nms_plugin_of(report.target.value().target).value(), static_cast<size_t>(plugins)};
     }
     report.bounds = std::move(mending.bounds);
-    report.padding = read_padding(*mended_);
+    report.padding = report.padded_outputs = read_padding(*mended_);
     report.padding.erase(report.padding.begin(), report.padding.begin() + std::ssize(read_padding(*original_)));
     for (const Value* output : mended_->graph.outputs | std::views::drop(original_->graph.outputs.size()))
         report.added_outputs.push_back(output->name);
@@ -303,8 +308,12 @@ std::string Job::find_culprit(const Sample& sample) {
 }
 
 Verification Job::compare(const Candidate& candidate, bool is_narrowed) {
-    if (!is_narrowed) return verifier().verify(candidate, *space_, report.profile.value().profile, samples_);
-    Verification result = verifier().verify(candidate, realistic_samples());
+    return compare(verifier(), candidate, is_narrowed);
+}
+
+Verification Job::compare(Verifier& verifier, const Candidate& candidate, bool is_narrowed) {
+    if (!is_narrowed) return verifier.verify(candidate, *space_, report.profile.value().profile, samples_);
+    Verification result = verifier.verify(candidate, realistic_samples());
     if (samples_.empty()) std::swap(result.given, result.generated);
     return result;
 }
@@ -316,9 +325,9 @@ Verification Job::compare_without_weights(const fs::path& candidate, const Toler
     const size_t left_out = cut_shared_weights(*original, *other);
     save_model(*original, scratch / "original.onnx");
     save_model(*other, scratch / "other.onnx");
-    Verification result = Verifier(scratch / "original.onnx", request_.verify_options)
-                              .verify(*ModelCandidate(scratch / "other.onnx", tolerance), *space_,
-                                      report.profile.value().profile, samples_);
+    Verifier verifier(scratch / "original.onnx", request_.verify_options);
+    const ModelCandidate rest(scratch / "other.onnx", tolerance);
+    Verification result = compare(verifier, *rest, (*rest).tolerance.share > 0);
     result.outputs.resize(std::min(result.outputs.size(), original_->graph.outputs.size()));
     result.left_out_nodes = left_out;
     return result;

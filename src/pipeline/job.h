@@ -43,7 +43,6 @@ public:
     /// The nodes that an escalation can name: those of the mended model before its guard and its narrowing.
     std::vector<Node*> exact_nodes() const;
     const Model& exact_model() const { return exact_ ? *exact_ : model(); }
-    const Assumptions& assumptions() const { return assumptions_; }
     const std::vector<Sample>& samples() const { return samples_; }
     const InputSpace& space() const { return *space_; }
     Verifier& verifier();
@@ -58,6 +57,7 @@ private:
     std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs);
     std::string find_culprit(const Sample& sample);
     Verification compare_without_weights(const fs::path& candidate, const Tolerance& tolerance);
+    Verification compare(Verifier& verifier, const Candidate& candidate, bool is_narrowed);
     void check_precision() const;
     const std::vector<Sample>& realistic_samples();
     /// Returns false if the result is not close enough. It writes nothing if nothing can be narrowed.

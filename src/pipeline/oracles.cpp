@@ -46,7 +46,7 @@ Oracle mismatch_oracle(const Builder& builder, const Request& request) {
         if (!engine.load_failure().empty()) throw CannotRun("the engine does not load: " + engine.load_failure());
         const Verification result = job.compare({.runner = engine,
                                                  .tolerance = engine_tolerance(job.model(), own, wanted.settings),
-                                                 .padding = std::vector<PaddedAxis>{},
+                                                 .padding = read_padding(job.model()),
                                                  .engine_profile = &wanted.profile},
                                                 false);
         if (result.verdict != Verification::Verdict::Different) return std::nullopt;
@@ -111,14 +111,18 @@ Symptom symptom_of(const Finding& finding) {
                         finding.severity == Severity::Error ? "error" : "warning")};
 }
 
-Oracle finding_oracle(const Finding& like, const Target& target, bool assumes_profile) {
-    return [=](const fs::path& file, const Profile& profile, Seconds /*limit*/) -> std::optional<Symptom> {
+Oracle finding_oracle(const Finding& like, const Target& target, const Request& request) {
+    const bool assumes_profile = !request.shapes.empty();
+    const MendOptions options{.ignored = request.ignored_rules};
+    return [=, bounds = request.bounds](const fs::path& file, const Profile& profile,
+                                        Seconds /*limit*/) -> std::optional<Symptom> {
         const auto model = load_model(file);
         const Profile typed = assumes_profile ? profile : Profile{};
         const Assumptions assumptions{typed, tied_dimension_names(*model, typed, {})};
         std::optional<Symptom> found;
         for (const Finding& one :
-             mend(*model, target, assumptions, all_rules(), like.is_uncovered ? SIZE_MAX : 0).findings) {
+             mend(*model, target, assumptions, all_rules(), like.is_uncovered ? SIZE_MAX : 0, bounds, options)
+                 .findings) {
             if (one.rule == like.rule && (!found || symptom_of(one).key == symptom_of(like).key))
                 found = symptom_of(one);
         }

@@ -19,7 +19,7 @@ std::vector<std::string> command_for(const std::vector<std::string>& command, co
                                      const Profile& profile);
 
 /// A finding of the same rule, between the same operators.
-Oracle finding_oracle(const Finding& like, const Target& target, bool assumes_profile);
+Oracle finding_oracle(const Finding& like, const Target& target, const Request& request);
 Symptom symptom_of(const Finding& finding);
 
 }  // namespace trtmend

@@ -85,15 +85,33 @@ Report verify_engine(const Request& request) {
                             request.other_model.string(), reasons.empty() ? "found no TensorRT" : join(reasons, "; ")));
 }
 
-}  // namespace
-
-Report check(const Request& request) {
-    const TargetChoice target = choose_target(request);
+Report check_for(const Request& request, const TargetChoice& target) {
     Job job(request, Report::Command::Check);
     job.mend(target, all_rules());
     const auto is_error = [](const Finding& finding) { return finding.severity == Severity::Error; };
     if (std::ranges::any_of(job.report.findings, is_error)) job.report.exit_code = ExitCode::Failed;
     return job.report;
+}
+
+}  // namespace
+
+Report check(const Request& request) { return check_for(request, choose_target(request)); }
+
+Checks check_each(const std::vector<fs::path>& models, Request request) {
+    const TargetChoice target = choose_target(request);
+    Checks checks;
+    for (const fs::path& model : models) {
+        request.model = model;
+        try {
+            Report report = check_for(request, target);
+            checks.exit_code = std::max(checks.exit_code, report.exit_code);
+            checks.entries.push_back({model, std::move(report)});
+        } catch (const Error& error) {
+            checks.exit_code = std::max(checks.exit_code, error.code());
+            checks.entries.push_back({model, error});
+        }
+    }
+    return checks;
 }
 
 Report fix(const Request& request, const std::vector<Rule>& rules) {
@@ -159,9 +177,7 @@ Report build(const Request& request) {
              all_rules());
     job.report.exit_code = ExitCode::Failed;
     // The builder has the last word on what it refuses, but would say nothing of what it gets wrong.
-    if (std::ranges::any_of(job.report.findings,
-                            [](const Finding& finding) { return finding.is_open_error() && finding.is_silent; }))
-        return job.report;
+    if (std::ranges::any_of(job.report.findings, &Finding::makes_engine_wrong)) return job.report;
 
     job.complete_profile(true);
     const ScratchFolder scratch;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/error.h"
@@ -86,6 +87,8 @@ struct Request {
     fs::path log;
     /// Where the caller will write an HTML report. The findings then get drawings.
     fs::path page;
+    /// If there are any, the codes of the only rules that detect.
+    std::set<std::string> selected_rules;
 };
 
 struct TargetChoice {
@@ -132,7 +135,7 @@ struct Reduction {
 };
 
 struct Retry {
-    enum class Result { Built, SameError, OtherError, NotVerified };
+    enum class Result { Built, SameError, OtherError, NotVerified, Differs };
     std::string remedy;
     /// What it did.
     std::string repair;
@@ -232,6 +235,20 @@ struct Report {
     /// After the builder has refused a model that the rules passed.
     std::optional<RetryReport> retry;
     std::set<std::string> ignored_rules;
+    std::set<std::string> selected_rules;
+    /// Those of `padding`, and those that an earlier repair has padded.
+    std::vector<PaddedAxis> padded_outputs;
+};
+
+/// Of several models. One that cannot be checked does not stop the others.
+struct Checks {
+    struct Entry {
+        fs::path model;
+        std::variant<Report, Error> result;
+    };
+    std::vector<Entry> entries;
+    /// The highest.
+    ExitCode exit_code = ExitCode::Done;
 };
 
 struct Explanation {
@@ -257,6 +274,8 @@ struct Explanation {
 };
 
 Report check(const Request& request);
+/// Each in place of the request's model.
+Checks check_each(const std::vector<fs::path>& models, Request request);
 /// `rules` is for tests.
 Report fix(const Request& request, const std::vector<Rule>& rules = all_rules());
 Report verify(const Request& request);

@@ -130,7 +130,7 @@ private:
         build_and_run(job_, builder_, trial, log_stage / log.filename());
         Retry& retry = report_.retries.back();
         if (!job_.report.engine.value().error) {
-            retry.result = Retry::Result::Built;
+            retry.result = job_.report.engine->path.empty() ? Retry::Result::Differs : Retry::Result::Built;
             publish_model(stage, repaired_);
             log_stage.publish(log.filename());
             job_.report.other_model = repaired_;
@@ -169,8 +169,8 @@ private:
             if (retry.repair.empty()) retry.repair = finding.outcome;
         }
         if (retry.nodes.empty() || !tried_.insert(digest_of(job_.model())).second) return false;
-        const auto is_wrong = [](const Finding& finding) { return finding.is_open_error() && finding.is_silent; };
-        const bool is_ready = std::ranges::none_of(report.findings, is_wrong) && job_.deliver(model);
+        const bool is_ready =
+            std::ranges::none_of(report.findings, &Finding::makes_engine_wrong) && job_.deliver(model);
         if (!is_ready)
             retry.detail =
                 report.verification ? report.verification->result.detail : "TensorRT would compute it wrongly";

@@ -41,11 +41,12 @@ Json error_json(const LoggedError& error) {
 Json retry_json(const RetryReport& report) {
     Json retries = Json::array();
     for (const Retry& retry : report.retries) {
-        retries.push_back({{"remedy", retry.remedy},
-                           {"repair", or_null(retry.repair)},
-                           {"nodes", nodes_json(retry.nodes)},
-                           {"result", word_for(retry.result, "built", "same_error", "other_error", "not_verified")},
-                           {"detail", or_null(retry.detail)}});
+        retries.push_back(
+            {{"remedy", retry.remedy},
+             {"repair", or_null(retry.repair)},
+             {"nodes", nodes_json(retry.nodes)},
+             {"result", word_for(retry.result, "built", "same_error", "other_error", "not_verified", "differs")},
+             {"detail", or_null(retry.detail)}});
     }
     return {{"first_failure", report.first_failure},
             {"attempts", retries},
@@ -58,6 +59,7 @@ std::string to_json(const Reduction& reduction) {
     Json json = envelope(reduction.exit_code());
     json.update({{"command", "reduce"}, {"model", reduction.model.string()}});
     json.update(reduction_json(reduction));
+    json["text"] = to_text(reduction);
     return dump(json);
 }
 
@@ -87,6 +89,7 @@ std::string to_json(const Explanation& explanation) {
         {"other_errors", explanation.other_errors},
         {"profile_problem", or_null(explanation.profile_problem)},
         {"commands", explanation.commands},
+        {"text", to_text(explanation)},
     });
     return dump(json);
 }
@@ -99,7 +102,8 @@ std::string to_json(const Rule& rule) {
                  {"title", rule.title},
                  {"problem", rule.problem},
                  {"repair", or_null(std::string(rule.repair))},
-                 {"advice", rule.advice}});
+                 {"advice", rule.advice},
+                 {"text", rule_page(rule)}});
     return dump(json);
 }
 

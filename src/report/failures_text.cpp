@@ -92,7 +92,7 @@ void add_cause(Page& page, const LoggedError& error) {
 
 void add_retries(Page& page, const RetryReport& report, bool is_built) {
     constexpr std::array results{"BUILT", "the same error", "another error",
-                                 "not built, since it could not be verified"};
+                                 "not built, since it could not be verified", "built, but the engine differs"};
     page.gap();
     if (is_built) page.line("At first {}", quote(report.first_failure));
     page.line("{}",

@@ -1,5 +1,7 @@
 #include "report/findings_text.h"
 
+#include <fmt/ranges.h>
+
 #include "report/report.h"
 
 namespace trtmend {
@@ -46,6 +48,16 @@ std::string chain_text(const std::vector<NodeRef>& chain) {
         links[3] = "...";
     }
     return join(links, " -> ");
+}
+
+std::vector<std::string> unchecked_rules(const Report& report) {
+    const auto listed = [](const std::set<std::string>& codes) { return fmt::to_string(fmt::join(codes, ", ")); };
+    std::vector<std::string> sentences;
+    if (!report.selected_rules.empty())
+        sentences.push_back("NOT LOOKED FOR, by --select: all but " + listed(report.selected_rules));
+    if (!report.ignored_rules.empty())
+        sentences.push_back("NOT LOOKED FOR, by --ignore: " + listed(report.ignored_rules));
+    return sentences;
 }
 
 void add_finding_groups(Page& page, const std::vector<Finding>& findings, bool is_planned) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "pipeline/pipeline.h"
 #include "report/page.h"
-#include "rules/mend.h"
 
 namespace trtmend {
 
@@ -10,5 +10,7 @@ void add_finding_groups(Page& page, const std::vector<Finding>& findings, bool i
 
 /// "OneHot '/a' -> Cast -> Tile '/b'".
 std::string chain_text(const std::vector<NodeRef>& chain);
+/// A sentence for each flag that has turned rules off.
+std::vector<std::string> unchecked_rules(const Report& report);
 
 }  // namespace trtmend

@@ -73,8 +73,8 @@ private:
 
     std::string findings() const {
         std::string html = fmt::format("<h2>Findings: {}</h2>\n", report_.findings.size());
-        for (const std::string& code : report_.ignored_rules)
-            html += fmt::format("<p>{} was not looked for, by --ignore.</p>\n", escaped(code));
+        for (const std::string& sentence : unchecked_rules(report_))
+            html += fmt::format("<p>{}</p>\n", escaped(sentence));
         if (!problem_.empty()) html += fmt::format("<p>{} {}.</p>\n", tag("doubt", "No drawings"), escaped(problem_));
         if (!images_.empty()) {
             html += fmt::format("<p class=\"quiet\">In the drawings: {} {} {}</p>\n", tag("bad", "the cause"),

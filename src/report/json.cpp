@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/version.h"
+#include "report/embedded_schema.h"
 #include "report/json_parts.h"
 
 namespace trtmend {
@@ -169,28 +170,7 @@ Json next_steps_json(const NextSteps& steps) {
     return {{"command", steps.command}, {"provider_options", options}};
 }
 
-}  // namespace
-
-Json nodes_json(const std::vector<NodeRef>& nodes) {
-    Json all = Json::array();
-    for (const NodeRef& node : nodes) all.push_back(node_json(node));
-    return all;
-}
-
-Json findings_json(const std::vector<Finding>& findings) {
-    Json all(findings.size(), Json());
-    const auto groups = group_findings(findings);
-    for (size_t group = 0; group < groups.size(); ++group) {
-        for (const size_t index : groups[group]) all[index] = finding_json(findings[index], group);
-    }
-    return all;
-}
-
-Json envelope(ExitCode code) {
-    return {{"format", report_format}, {"trtmend", trtmend_version}, {"exit_code", static_cast<int>(code)}};
-}
-
-std::string to_json(const Report& report) {
+Json result_json(const Report& report) {
     Json changes = Json::array();
     for (const InterfaceChange& change : report.interface_changes) {
         changes.push_back({{"name", change.name},
@@ -221,14 +201,55 @@ std::string to_json(const Report& report) {
         {"next_steps", report.next_steps ? next_steps_json(*report.next_steps) : Json()},
         {"retry", report.retry ? retry_json(*report.retry) : Json()},
         {"ignored", report.ignored_rules},
+        {"selected", report.selected_rules},
+        {"padded_outputs", padding_json(report.padded_outputs)},
+        {"text", to_text(report)},
     });
+    return json;
+}
+
+Json result_json(const Error& error) {
+    Json json = envelope(error.code());
+    json["error"] = error.what();
+    return json;
+}
+
+}  // namespace
+
+Json nodes_json(const std::vector<NodeRef>& nodes) {
+    Json all = Json::array();
+    for (const NodeRef& node : nodes) all.push_back(node_json(node));
+    return all;
+}
+
+Json findings_json(const std::vector<Finding>& findings) {
+    Json all(findings.size(), Json());
+    const auto groups = group_findings(findings);
+    for (size_t group = 0; group < groups.size(); ++group) {
+        for (const size_t index : groups[group]) all[index] = finding_json(findings[index], group);
+    }
+    return all;
+}
+
+Json envelope(ExitCode code) {
+    return {{"format", report_format}, {"trtmend", trtmend_version}, {"exit_code", static_cast<int>(code)}};
+}
+
+std::string to_json(const Report& report) { return dump(result_json(report)); }
+
+std::string to_json(const Error& error) { return dump(result_json(error)); }
+
+std::string to_json(const Checks& checks) {
+    Json reports = Json::array();
+    for (const auto& [model, result] : checks.entries) {
+        reports.push_back(std::visit([](const auto& one) { return result_json(one); }, result));
+        reports.back()["model"] = model.string();
+    }
+    Json json = envelope(checks.exit_code);
+    json.update({{"command", "check"}, {"reports", reports}});
     return dump(json);
 }
 
-std::string to_json(const Error& error) {
-    Json json = envelope(error.code());
-    json["error"] = error.what();
-    return dump(json);
-}
+std::string_view json_schema() { return embedded::report_schema; }
 
 }  // namespace trtmend

@@ -48,16 +48,4 @@ std::string rule_reference() {
     return page;
 }
 
-std::string to_text(const Discovery& discovery) {
-    std::string text =
-        discovery.builders.empty() ? "No TensorRT found. 'check' and 'fix' need none; 'build' does.\n" : "";
-    for (const auto& builder : discovery.builders) {
-        const Installation& found = builder->installation;
-        text += fmt::format("{} through {}{}\n", found.name(), found.program.string(),
-                            found.is_managed ? " (installed by scripts/trtmend)" : "");
-    }
-    for (const std::string& problem : discovery.problems) text += fmt::format("Not usable: {}\n", problem);
-    return printable(text);
-}
-
 }  // namespace trtmend

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/diagnosis.h"
 #include "pipeline/pipeline.h"
 
 namespace trtmend {
@@ -13,12 +14,19 @@ std::string to_text(const Report& report);
 std::string to_text(const Report& report, Section section);
 std::string to_json(const Report& report);
 std::string to_json(const Error& error);
+std::string to_text(const Checks& checks);
+std::string to_json(const Checks& checks);
+std::string to_text(const Diagnosis& found);
+std::string to_json(const Diagnosis& found);
+/// The JSON Schema of all that to_json() returns.
+std::string_view json_schema();
 std::string to_text(const Explanation& explanation);
 std::string to_json(const Explanation& explanation);
 std::string to_text(const Reduction& reduction);
 std::string to_json(const Reduction& reduction);
 /// SARIF 2.1.0.
 std::string to_sarif(const Report& report);
+std::string to_sarif(const Checks& checks);
 std::string to_sarif(const Error& error);
 /// One page that needs no other file. Its drawings need Graphviz's `dot`; without it, the page says so.
 std::string to_html(const Report& report);

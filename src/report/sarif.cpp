@@ -121,6 +121,19 @@ std::string to_sarif(const Report& report) {
     return document(report.exit_code, results, failures);
 }
 
+std::string to_sarif(const Checks& checks) {
+    Json results = Json::array();
+    std::vector<std::string> failures;
+    for (const auto& [model, result] : checks.entries) {
+        if (const auto* report = std::get_if<Report>(&result)) {
+            for (const Finding& finding : report->findings) results.push_back(result_of(*report, finding));
+        } else {
+            failures.push_back(fmt::format("Not checked: {}: {}", model.string(), std::get<Error>(result).what()));
+        }
+    }
+    return document(checks.exit_code, results, failures);
+}
+
 std::string to_sarif(const Error& error) { return document(error.code(), std::nullopt, {error.what()}); }
 
 }  // namespace trtmend

@@ -52,10 +52,10 @@ private:
              errors == 0 ? "no errors" : counted(errors, "error"),
              warnings == 0 ? "" : ", " + counted(warnings, "warning"));
         add_finding_groups(*this, report_.findings, report_.command == Report::Command::Check);
-        if (report_.ignored_rules.empty()) return;
-        gap();
-        line("NOT LOOKED FOR, by --ignore: {}",
-             join(std::vector(report_.ignored_rules.begin(), report_.ignored_rules.end()), ", "));
+        for (const std::string& sentence : unchecked_rules(report_)) {
+            gap();
+            line("{}", sentence);
+        }
     }
 
     void add_changes() {
@@ -206,6 +206,24 @@ private:
 }  // namespace
 
 std::string to_text(const Report& report) { return to_text(report, Section::All); }
+
+std::string to_text(const Checks& checks) {
+    std::string text;
+    size_t faulty = 0;
+    size_t unchecked = 0;
+    for (const auto& [model, result] : checks.entries) {
+        if (const auto* report = std::get_if<Report>(&result)) {
+            text += std::string(trim(to_text(*report))) + "\n\n";
+            faulty += report->exit_code == ExitCode::Done ? 0 : 1;
+        } else {
+            text += printable(fmt::format("NOT CHECKED: {}: {}\n\n", model.string(), std::get<Error>(result).what()));
+            ++unchecked;
+        }
+    }
+    return text + fmt::format("{}: {} with errors, {} without{}.\n", counted(checks.entries.size(), "model"), faulty,
+                              checks.entries.size() - faulty - unchecked,
+                              unchecked == 0 ? "" : fmt::format(", {} not checked", unchecked));
+}
 
 std::string to_text(const Report& report, Section section) { return TextReport(report).render(section); }
 

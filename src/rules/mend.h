@@ -54,6 +54,8 @@ struct Finding {
     /// "Tile '/Tile'", or the tensor where no node is the cause.
     std::string place() const { return cause ? cause->text() : "'" + tensor + "'"; }
     bool is_open_error() const { return severity == Severity::Error && status == Status::Open; }
+    /// A builder would accept the model, and its engine be wrong.
+    bool makes_engine_wrong() const { return is_open_error() && is_silent; }
 };
 
 struct AppliedRepair {

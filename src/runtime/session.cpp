@@ -155,6 +155,8 @@ RunResult Session::ask(const std::string& request, Seconds time_limit) {
     return {.outputs = decode_tensors(Bytes::own(std::move(answer.reply))), .time = Clock::now() - start};
 }
 
+std::string onnxruntime_version() { return Ort::GetVersionString(); }
+
 RunResult evaluate(const Model& model) {
     try {
         // No thread pool: this process must stay safe to fork.

@@ -51,6 +51,8 @@ private:
     Sandbox sandbox_;
 };
 
+std::string onnxruntime_version();
+
 /// Computes the outputs of a small model without inputs, in this process.
 RunResult evaluate(const Model& model);
 

@@ -58,5 +58,7 @@ bool is_same_file(const fs::path& a, const fs::path& b);
 fs::path own_executable();
 std::optional<fs::path> find_program(std::string_view name);
 bool is_terminal(std::FILE* stream);
+/// Whether it is a terminal that can erase a line and show colours.
+bool takes_escape_codes(std::FILE* stream);
 
 }  // namespace trtmend

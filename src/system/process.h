@@ -2,18 +2,23 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace trtmend {
+namespace platform {
+class Child;
+}
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 struct ExitStatus {
     int code = 0;
+    /// On Windows, the code of an exception.
     int signal = 0;
     bool timed_out = false;
 
@@ -30,10 +35,19 @@ struct ProgramWatcher {
     std::optional<Seconds> time_limit;
 };
 
+/// Those of main() after the program's name, in UTF-8.
+std::vector<std::string> program_arguments(int count, char** words);
+
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
 /// For this process and those that it starts.
 void set_environment_variable(const char* name, const char* value);
 
-/// "Linux 6.8.0 x86_64", and NVIDIA's driver if there is one.
+/// "Linux 6.8.0 x86_64".
+std::string system_name();
+/// Empty if the system does not tell.
+std::string nvidia_driver_version();
+/// Both of those.
 std::string system_description();
 
 /// In bytes: what is free, within the limits of this process and of its container.
@@ -52,11 +66,11 @@ public:
         std::optional<ExitStatus> death;
     };
 
-    /// In a copy of this process.
-    explicit Sandbox(Handler handler) : handler_(std::move(handler)) {}
+    /// In a copy of this process. Windows makes none, so there it runs in this one, without a time limit.
+    explicit Sandbox(Handler handler);
     /// In a program that has a socket for its stdin, on which each message follows its length in eight bytes. What it
     /// prints is appended to `log`.
-    Sandbox(std::vector<std::string> command, std::string log) : command_(std::move(command)), log_(std::move(log)) {}
+    Sandbox(std::vector<std::string> command, std::string log);
     Sandbox(const Sandbox&) = delete;
     Sandbox& operator=(const Sandbox&) = delete;
     ~Sandbox();
@@ -67,13 +81,11 @@ public:
 
 private:
     void start();
-    ExitStatus stop();
 
     Handler handler_;
     std::vector<std::string> command_;
     std::string log_;
-    int child_ = -1;
-    int socket_ = -1;
+    std::unique_ptr<platform::Child> child_;
 };
 
 }  // namespace trtmend

@@ -1,36 +1,33 @@
 #include "system/signals.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <string_view>
+
+#include "system/platform.h"
 
 namespace trtmend {
 namespace {
 
-// Fixed tables, since signal handlers read them.
-std::array<std::atomic<const char*>, 64> live_folders{};
-std::array<char, 1 << 16> stack_for_crashes{};
-pid_t folder_owner = 0;
+using Folder = const fs::path::value_type*;
+
+// A fixed table, since signal handlers read it.
+std::array<std::atomic<Folder>, 64> live_folders{};
 std::atomic<int> holders = 0;
 std::atomic<int> held_signal = 0;
 
-void replace_live_folder(const char* from, const char* to) {
+void replace_live_folder(Folder from, Folder to) {
     for (auto& slot : live_folders) {
-        const char* expected = from;
+        Folder expected = from;
         if (slot.compare_exchange_strong(expected, to)) return;
     }
 }
 
 /// Returns false in a forked copy, whose parent tells of its end.
 bool remove_live_folders() {
-    if (getpid() != folder_owner) return false;
+    if (!platform::is_original_process()) return false;
     for (const auto& slot : live_folders) {
-        if (const char* path = slot.load()) remove_flat_folder(path);
+        if (Folder path = slot.load()) platform::remove_flat_folder(path);
     }
     return true;
 }
@@ -54,51 +51,20 @@ void on_crash(int signal_number) {
         die_of(signal_number);
         return;
     }
-    const std::string_view message =
-        signal_number == SIGBUS
+    platform::exit_with(
+        platform::is_from_lost_file(signal_number)
             ? "trtmend: a file could not be read any more; it may have been cut short meanwhile. Run this again.\n"
             : "trtmend: internal error: a crash in trtmend, ONNX or ONNX Runtime. Your files are unchanged; please "
-              "report this.\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-    _exit(1);
+              "report this.\n");
 }
 
 }  // namespace
 
-void clean_up_on_interrupt() {
-    folder_owner = getpid();
-    for (const int signal_number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
-        if (std::signal(signal_number, on_interrupt) == SIG_IGN)
-            std::signal(signal_number, SIG_IGN);  // As under nohup.
-    }
-    // A limit on the size of files then fails the write, as a full disk does.
-    std::signal(SIGXFSZ, SIG_IGN);
-    const stack_t stack{.ss_sp = stack_for_crashes.data(), .ss_size = stack_for_crashes.size()};
-    sigaltstack(&stack, nullptr);
-    struct sigaction action{};
-    action.sa_handler = on_crash;
-    action.sa_flags = SA_ONSTACK;
-    for (const int signal_number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
-        sigaction(signal_number, &action, nullptr);
-}
+void clean_up_on_interrupt() { platform::catch_signals(on_interrupt, on_crash); }
 
-void remove_on_signal(const char* folder) { replace_live_folder(nullptr, folder); }
+void remove_on_signal(Folder folder) { replace_live_folder(nullptr, folder); }
 
-void keep_on_signal(const char* folder) { replace_live_folder(folder, nullptr); }
-
-void remove_flat_folder(const char* path) {
-    const int folder = open(path, O_RDONLY | O_DIRECTORY);
-    alignas(dirent64) std::array<char, 4096> entries{};
-    for (ssize_t size = 0; (size = getdents64(folder, entries.data(), entries.size())) > 0;) {
-        for (ssize_t at = 0; at < size;) {
-            const auto* entry = reinterpret_cast<const dirent64*>(entries.data() + at);
-            unlinkat(folder, entry->d_name, 0);
-            at += entry->d_reclen;
-        }
-    }
-    close(folder);
-    rmdir(path);
-}
+void keep_on_signal(Folder folder) { replace_live_folder(folder, nullptr); }
 
 InterruptsHeld::InterruptsHeld() { ++holders; }
 

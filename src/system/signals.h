@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 // What happens to scratch folders when the process is interrupted or crashes.
 
 namespace trtmend {
@@ -9,11 +11,8 @@ namespace trtmend {
 void clean_up_on_interrupt();
 
 /// The path must stay valid until keep_on_signal().
-void remove_on_signal(const char* folder);
-void keep_on_signal(const char* folder);
-
-/// Uses only calls that are safe in a signal handler.
-void remove_flat_folder(const char* path);
+void remove_on_signal(const std::filesystem::path::value_type* folder);
+void keep_on_signal(const std::filesystem::path::value_type* folder);
 
 /// While one exists, an interrupt waits.
 class InterruptsHeld {

@@ -2,7 +2,7 @@
 
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
 operand is an output) or "tf32" (unless that is off). With "crash" every run dies. It builds nothing with
-"memory", and with "refuses" no Sub that is fused.
+"memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and "always".
 """
 
 import ctypes
@@ -84,11 +84,11 @@ class Builder:
             print("[TRT] [E] Error Code 1: Cuda Runtime (out of memory)", flush=True)
             return None
         for node in graph.node:
-            if FAULT == "refuses" and node.op_type == "Sub" and node.input[0] not in outputs:
+            if FAULT.startswith("refuses") and node.op_type == "Sub" and node.input[0] not in outputs:
                 region = f"{{ForeignNode[{node.input[0]}...{node.name}]}}"
                 print(f"[TRT] [E] Could not find any implementation for node {region}.", flush=True)
                 return None
-            is_hit = {"always": True, "tf32": BuilderFlag.TF32 in config.flags}.get(FAULT)
+            is_hit = {"always": True, "refuses-then-differs": True, "tf32": BuilderFlag.TF32 in config.flags}.get(FAULT)
             if node.op_type == "Sub" and (is_hit or (FAULT == "fused" and node.input[0] not in outputs)):
                 node.op_type = "Add"
         return MAGIC + pickle.dumps((network.model.SerializeToString(), config.ranges))

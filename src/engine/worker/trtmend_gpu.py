@@ -1,6 +1,7 @@
 """The GPU's memory and one stream, through the driver's own library, so that no CUDA package is needed."""
 
 import ctypes
+import os
 
 from trtmend_common import Stop
 
@@ -10,7 +11,7 @@ OUT_OF_MEMORY = 2
 class Gpu:
     def __init__(self) -> None:
         try:
-            self.driver = ctypes.CDLL("libcuda.so.1")
+            self.driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
         except OSError as error:
             raise Stop("machine", "this machine has no NVIDIA driver") from error
         context, self.stream = ctypes.c_void_p(), ctypes.c_void_p()

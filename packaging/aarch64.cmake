@@ -1,0 +1,11 @@
+# For scripts/package --aarch64. Libraries come from the prefix for Arm; those that are only headers, from ours.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-conda-linux-gnu-g++)
+set(CMAKE_FIND_ROOT_PATH $ENV{TRTMEND_ARM_PREFIX})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(CMAKE_CXX_FLAGS_INIT -Wno-psabi)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,$ENV{TRTMEND_ARM_PREFIX}/lib)
