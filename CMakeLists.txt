@@ -13,6 +13,11 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -D_GLIBCXX_ASSERTIONS")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror)
 
+if(CMAKE_LINKER_TYPE STREQUAL "MOLD")
+  # It would return while a child still has the program open, which then cannot be started.
+  add_link_options(LINKER:--no-fork)
+endif()
+
 option(TRTMEND_SANITIZE "With clang: AddressSanitizer, UBSan and libFuzzer" OFF)
 if(TRTMEND_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-gline-tables-only -D_GLIBCXX_ASSERTIONS -fclang-abi-compat=17")

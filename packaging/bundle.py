@@ -49,7 +49,7 @@ class Licences:
         for prefix in prefixes:
             for record in prefix.glob("conda-meta/*.json"):
                 package = json.loads(record.read_text())
-                self.packages[package["name"]] = package
+                self.packages[package["name"]] = package | {"kept": prefix / ".licenses" / package["name"]}
                 self.owners.update({prefix / file: package["name"] for file in package["files"]})
         self.notes: dict[str, str] = {}
 
@@ -63,8 +63,13 @@ class Licences:
                 copy(file, self.destination / name / file.name)
         self.notes[name] = note
 
-    def files_of(self, package: str, pattern: str) -> list[Path]:
-        return sorted(Path(self.packages[package]["extracted_package_dir"]).glob(f"info/licenses/{pattern}"))
+    def files_of(self, name: str, pattern: str) -> list[Path]:
+        """The licences lie only in conda's cache, which may be cleaned, so the environment keeps a copy."""
+        kept: Path = self.packages[name]["kept"]
+        cached = Path(self.packages[name]["extracted_package_dir"]) / "info/licenses"
+        if cached.is_dir() and not kept.exists():
+            shutil.copytree(cached, kept)
+        return sorted(kept.glob(pattern))
 
     def add_package(self, name: str) -> None:
         package, files = self.packages[name], self.files_of(name, "*")

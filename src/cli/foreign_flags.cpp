@@ -68,7 +68,7 @@ Error unexpected_argument(const std::string& argument, const CommandInfo& info) 
             "it prints.",
             flag);
     }
-    std::vector<std::string> names;
+    std::vector<std::string> names{"--version"};
     for (const FlagInfo& known : info.flags) names.insert(names.end(), known.names.begin(), known.names.end());
     return bad_input("'trtmend {1}' has no flag {0}.{2} See 'trtmend {1} --help'.", flag, command,
                      did_you_mean(flag, names));
