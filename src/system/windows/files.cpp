@@ -13,6 +13,7 @@ namespace {
 
 constexpr DWORD longest_path = 32768;
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the C library holds a handle as a number.
 HANDLE handle_of(std::FILE* stream) { return reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(stream))); }
 
 }  // namespace

@@ -13,6 +13,7 @@ constexpr DWORD first_exception_code = 0xC0000000;
 
 SECURITY_ATTRIBUTES inherited{sizeof(SECURITY_ATTRIBUTES), nullptr, TRUE};
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): platform.h holds a handle as a number.
 HANDLE as_handle(intptr_t number) { return reinterpret_cast<HANDLE>(number); }
 
 Handle checked(HANDLE handle) {
