@@ -140,11 +140,6 @@ std::string form_of(const Node& node) {
         const auto* encoded = std::get_if<EncodedAttribute>(&value);
         form.append(1, '\0').append(key).append(1, static_cast<char>(value.index()));
         if (encoded != nullptr) form += encoded->bytes;
-        const auto is_empty = [](const auto& held) {
-            if constexpr (requires { held.empty(); }) return held.empty();
-            return false;
-        };
-        form += std::visit(is_empty, value) ? '-' : 'x';
     }
     return form;
 }

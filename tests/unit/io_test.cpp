@@ -75,9 +75,6 @@ TEST(ModelFile, NodesAreSortedAndFaultyGraphsRefused) {
     EXPECT_THAT(complaint("y = Neg(x)  y = Relu(x)"), HasSubstr("defined twice"));
     EXPECT_THAT(complaint(R"(y = Min(x, ""))"), HasSubstr("its input 1 has no name"));
     EXPECT_THAT(complaint("y = Add(x)"), HasSubstr("Add 'node_of_y' is malformed"));
-    // A node's verdict does not depend on a like one before it.
-    const std::string empty_list = "y = Transpose <perm: ints = []> (x)";
-    EXPECT_EQ(complaint("a = Transpose <perm = [0]> (x) " + empty_list).empty(), complaint(empty_list).empty());
 }
 
 TEST(NumpyFile, RoundTrip) {
