@@ -128,6 +128,11 @@ void test_programs() {
 void test_sandboxes() {
     const Seconds patience(60);
     expect(Sandbox([](const std::string& word) { return word + "!"; }).ask("go", patience).reply == "go!");
+#ifndef _WIN32
+    // Its exit races with the parent's kill.
+    Sandbox throwing([](const std::string& word) -> std::string { throw std::runtime_error(word); });
+    for (int turn = 0; turn < 200; ++turn) expect(throwing.ask("no", patience).death.value().code == 1);
+#endif
     const ScratchFolder scratch;
     Sandbox server(myself({"serve"}), (scratch / "log").string());
     const std::string large = std::string("\n\0", 2) + std::string(5 << 20, 'x');

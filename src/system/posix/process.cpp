@@ -104,7 +104,8 @@ std::unique_ptr<Child> start_server(const std::vector<std::string>& command, con
 }
 
 std::unique_ptr<Child> start_copy(const std::function<void(const Channel&)>& work) {
-    return fork_connected([&](int socket) { work(Channel(socket)); });
+    // The socket itself stays open until the copy has ended, or the parent would kill it and misreport why it did.
+    return fork_connected([&](int socket) { work(Channel(fcntl(socket, F_DUPFD_CLOEXEC, 0))); });
 }
 
 std::string describe_signal(int signal_number) {
