@@ -74,7 +74,7 @@ class Licences:
     def add_package(self, name: str) -> None:
         package, files = self.packages[name], self.files_of(name, "*")
         if "GCC-exception" in package["license"]:  # These hold the exception, and not the licence that it is to.
-            files += [file for other in self.packages for file in self.files_of(other, "COPYING3")][:1]
+            files += next(filter(None, (self.files_of(other, "COPYING3") for other in self.packages)), [])
         self.add(name, f"{package['version']}, from conda-forge: {package['license']}", files)
 
     def add_library(self, library: Path, prefix: Path) -> None:

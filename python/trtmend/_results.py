@@ -19,11 +19,11 @@ def decode(kind: type[T], json: dict[str, Any]) -> T:
     values = {}
     for one in fields(made):
         value = json.get(one.metadata.get("key", one.name))
-        convert = one.metadata.get("convert")
-        if value is not None or "default" not in one.metadata:
-            values[one.name] = convert(value) if convert and value is not None else value
-        else:
-            values[one.name] = one.metadata["default"]()
+        if value is None:
+            value = one.metadata["default"]() if "default" in one.metadata else None
+        elif "convert" in one.metadata:
+            value = one.metadata["convert"](value)
+        values[one.name] = value
     result: T = made(**values)
     return result
 
@@ -33,7 +33,7 @@ def nested(kind: type) -> Any:
 
 
 def listed(kind: type, **metadata: Any) -> Any:
-    return field(metadata={"convert": lambda all: [decode(kind, json) for json in all], "default": list, **metadata})
+    return field(metadata={"convert": lambda all: [decode(kind, json) for json in all], **metadata})
 
 
 def file() -> Any:

@@ -43,6 +43,8 @@ public:
     /// The nodes that an escalation can name: those of the mended model before its guard and its narrowing.
     std::vector<Node*> exact_nodes() const;
     const Model& exact_model() const { return exact_ ? *exact_ : model(); }
+    /// As mend() has set them.
+    const MendOptions& mend_options() const { return options_; }
     const std::vector<Sample>& samples() const { return samples_; }
     const InputSpace& space() const { return *space_; }
     Verifier& verifier();

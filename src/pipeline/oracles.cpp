@@ -111,18 +111,16 @@ Symptom symptom_of(const Finding& finding) {
                         finding.severity == Severity::Error ? "error" : "warning")};
 }
 
-Oracle finding_oracle(const Finding& like, const Target& target, const Request& request) {
-    const bool assumes_profile = !request.shapes.empty();
-    const MendOptions options{.ignored = request.ignored_rules};
-    return [=, bounds = request.bounds](const fs::path& file, const Profile& profile,
-                                        Seconds /*limit*/) -> std::optional<Symptom> {
+Oracle finding_oracle(const Finding& like, const Job& job) {
+    return [like, &job](const fs::path& file, const Profile& profile, Seconds /*limit*/) -> std::optional<Symptom> {
+        const Request& request = job.request();
         const auto model = load_model(file);
-        const Profile typed = assumes_profile ? profile : Profile{};
+        const Profile typed = request.shapes.empty() ? Profile{} : profile;
         const Assumptions assumptions{typed, tied_dimension_names(*model, typed, {})};
+        const Mending mending = mend(*model, job.report.target.value().target, assumptions, all_rules(),
+                                     like.is_uncovered ? SIZE_MAX : 0, request.bounds, job.mend_options());
         std::optional<Symptom> found;
-        for (const Finding& one :
-             mend(*model, target, assumptions, all_rules(), like.is_uncovered ? SIZE_MAX : 0, bounds, options)
-                 .findings) {
+        for (const Finding& one : mending.findings) {
             if (one.rule == like.rule && (!found || symptom_of(one).key == symptom_of(like).key))
                 found = symptom_of(one);
         }

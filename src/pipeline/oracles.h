@@ -18,8 +18,8 @@ Oracle command_oracle(const std::vector<std::string>& command, const Progress& p
 std::vector<std::string> command_for(const std::vector<std::string>& command, const fs::path& model,
                                      const Profile& profile);
 
-/// A finding of the same rule, between the same operators.
-Oracle finding_oracle(const Finding& like, const Target& target, const Request& request);
+/// A finding of the same rule, between the same operators, looked for as in the job that found `like`.
+Oracle finding_oracle(const Finding& like, const Job& job);
 Symptom symptom_of(const Finding& finding);
 
 }  // namespace trtmend

@@ -39,7 +39,7 @@ Quest quest_for_finding(Job& job) {
         throw bad_input("{} has no {} for {}. 'trtmend check' lists its findings.", request.model.string(), code,
                         target.name());
     }
-    Quest quest{finding_oracle(*found, target, request)};
+    Quest quest{finding_oracle(*found, job)};
     quest.command = [id = target.id(), &request](const Profile& profile) {
         std::vector<std::string> words = shape_flags(request.shapes.empty() ? Profile{} : profile);
         words.insert(words.begin(), {"trtmend", "check", posted_model_name, "--target=" + id});
