@@ -32,6 +32,17 @@ void batch_normalization(Step& s) {
     apply_to_rows(s, SIZE_MAX);
 }
 
+/// Whether the operator, given this axis at its bound, returns it at the bound of the result.
+bool maps_bound_to_bound(const Step& s, size_t axis) {
+    const Ints strides = s.subject.integers("strides");
+    const int64_t stride = axis - 2 < strides.size() ? strides[axis - 2] : 1;
+    if (stride != 1 && !s.subject.is("ConvTranspose")) return false;
+    const Expr& before = s.shape(s.in(0))[axis];
+    const Expr& after = s.shape(s.out())[axis];
+    const Expr growth = after - before * stride;
+    return growth.is_constant() && s.bound(after) == s.bound(before) * stride + growth;
+}
+
 /// Along a padded spatial axis, the padding must look like the operator's own.
 void sliding_window(Step& s) {
     const Shape& sizes = s.shape(s.in(0));
@@ -56,9 +67,13 @@ void sliding_window(Step& s) {
     const DataType type = s.type(s.in(0));
     Values operands = s.subject.inputs();
     for (size_t i = 1; i < operands.size(); ++i) s.require_plain(operands[i]);
-    operands[0] = s.masked(s.in(0), spatial, s.subject.is("MaxPool") ? s.extreme(type, false) : s.scalar(type, 0));
+    const bool is_pointwise =
+        s.subject.is("Conv") && all_are("pads", 0) && volume(s.shape(s.in(1)), 2) == 1;
+    Value* neutral = s.subject.is("MaxPool") ? s.extreme(type, false) : s.scalar(type, 0);
+    operands[0] = is_pointwise ? s.padded(s.in(0)) : s.masked(s.in(0), spatial, neutral);
     Value* result = s.again(operands).output();
     for (const size_t axis : spatial) {
+        if (maps_bound_to_bound(s, axis)) continue;
         Value* last = s.sub(s.length(result, axis), s.integer(1));
         result = s.gather(result, s.smaller(s.positions(s.bound(s.shape(s.out())[axis])), last), axis);
     }
