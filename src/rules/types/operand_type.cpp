@@ -26,8 +26,10 @@ void inspect_dynamic_bools(const Inspection& in, Node& node, Faults& faults) {
             return a == b || (a.is_constant() && b.is_constant());
         });
     };
-    if (limit == nullptr || node.graph->owner != nullptr ||
-        std::ranges::none_of(node.is("Concat") ? node.inputs() : Values{node.input(0)}, crosses))
+    if (limit == nullptr || node.graph->owner != nullptr) return;
+    // TensorRT takes a computed shape for dynamic, even where it can have only one value.
+    const bool is_computed = node.is("Reshape") && in.facts[node.input(1)].origin != Origin::Constant;
+    if (!is_computed && std::ranges::none_of(node.is("Concat") ? node.inputs() : Values{node.input(0)}, crosses))
         return;
     faults.push_back({.node = &node,
                       .summary = "it moves bools, in a shape that is not static",
