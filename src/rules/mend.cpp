@@ -163,10 +163,20 @@ private:
         const std::vector<Task> tasks =
             detect({model_, target_, nodes, knowledge_.hinted(), knowledge_.unconditional()});
         if (tasks.empty()) return false;
-        const auto unused = unused_nodes(model_);
         const size_t before = result_.repairs.size();
+        const auto is_stuck = [&] { return result_.repairs.size() == before && !is_at_limit(); };
+        repair_each(tasks, false);
+        if (is_stuck()) resort_to_bounds(tasks);
+        // With the profile's facts, a rewrite of the whole model would find the guard needless.
+        if (is_stuck() && !result_.is_guarded) repair_each(tasks, true);
+        return result_.repairs.size() > before;
+    }
+
+    void repair_each(const std::vector<Task>& tasks, bool comes_last) {
+        const auto unused = unused_nodes(model_);
         const Rule* only_rule = nullptr;
         for (const Task& task : tasks) {
+            if (task.rule->comes_last != comes_last) continue;
             if (is_at_limit() || (only_rule != nullptr && task.rule != only_rule)) break;
             if (is_gone(task.fault) || disturbed_.contains(task.fault.node) || disturbed_.contains(task.fault.blamed()))
                 continue;
@@ -183,8 +193,6 @@ private:
             disturbed_.insert(outcome.disturbed.begin(), outcome.disturbed.end());
         }
         disturbed_.clear();
-        if (result_.repairs.size() == before && !is_at_limit()) resort_to_bounds(tasks);
-        return result_.repairs.size() > before;
     }
 
     void record(const Task& task, const Outcome& outcome) {

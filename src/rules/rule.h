@@ -123,6 +123,8 @@ struct Rule {
     std::vector<Strategy> strategies;
     /// Whether its faults go to the lowering of sizes to bounds, once no strategy of any rule applies.
     bool yields_to_bounds = false;
+    /// Whether its faults wait until nothing else can be repaired.
+    bool comes_last = false;
 };
 
 /// By code.
