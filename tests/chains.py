@@ -87,6 +87,16 @@ CONSUMERS = {
     "convolve": """$columns = Transpose($in)  $signal = Reshape($columns, as_signal)
         $smooth = Conv <group = 4, pads = [1, 1]> ($signal, taps)  $flat = Squeeze($smooth, v0)
         $out = Transpose($flat)""",
+    "convolve_pointwise": """$columns = Transpose($in)  $signal = Reshape($columns, as_signal)
+        $weights = Unsqueeze(mix, v2)  $mixed = Conv <strides = [$STRIDE]> ($signal, $weights)
+        $flat = Squeeze($mixed, v0)  $out = Transpose($flat)""",
+    "deconvolve": """$columns = Transpose($in)  $signal = Reshape($columns, as_signal)
+        $spread = ConvTranspose <group = 4, strides = [$STRIDE], pads = [$FLIP, 1]> ($signal, taps)
+        $flat = Squeeze($spread, v0)  $out = Transpose($flat)""",
+    "pool": """$never_empty = Concat <axis = 0> (row, row, $in)
+        $columns = Transpose($never_empty)  $signal = Reshape($columns, as_signal)
+        $peaks = MaxPool <kernel_shape = [2], strides = [$STRIDE], pads = [$FLIP, 1]> ($signal)
+        $flat = Squeeze($peaks, v0)  $out = Transpose($flat)""",
     "enlarge": """$image = Reshape($in, as_image)  $large = Resize($image, "", doubled)
         $out = Reshape($large, as_rows)""",
 }
@@ -134,6 +144,7 @@ class Chain:
     def add(self, table, index, source=None):
         name = self.random.choice(list(table)) if index is None else list(table)[index % len(table)]
         text = re.sub(r"\$FLIP", lambda _: self.random.choice("01"), table[name])
+        text = re.sub(r"\$STRIDE", lambda _: self.random.choice("12"), text)
         if table is CONSUMERS and "$other" in text:
             text = text.replace("$other", self.add(PRODUCERS, None))
         prefix = f"s{len(self.steps)}_"

@@ -1,9 +1,11 @@
 #include "bound/nms.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "bound/nms_plugin.h"
+#include "rewrite/sorting.h"
 #include "rewrite/subgraphs.h"
 
 namespace trtmend {
@@ -16,6 +18,9 @@ constexpr int64_t few_kept = 32;
 /// Each test of a Loop's condition stops the GPU to ask the host.
 constexpr int rounds_between_tests = 4;
 constexpr int64_t longest_searched_row = 8192;
+constexpr int64_t shortest_shortlist = 512;
+/// Odd, so that every box that the last round keeps is surely kept.
+constexpr int rounds_for_a_shortlist = 5;
 /// The key of a box that is no candidate, or no longer one; the lowest key of any other; and a value between them.
 /// They are finite, since TopK must still return an index.
 constexpr double gone = -3e38;
@@ -89,12 +94,27 @@ Value* comes_before(Emitter& e, Value* keys, const Expr& length) {
     return e.is_less(e.unsqueeze(place, {1}), e.where(e.is_less(row, column), e.real(0), if_equal));
 }
 
+/// The boxes as rows of 0 and 1, [batches, classes, 1, boxes].
+Value* candidates_among(Emitter& e, Value* keys) {
+    return e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
+}
+
+/// The candidates that none of `kept` beats.
+Value* unbeaten(Emitter& e, Value* candidates, Value* kept, Value* beats) {
+    return e.op("Relu", {e.sub(candidates, e.op("MatMul", {kept, beats}))});
+}
+
+std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept, Value* keys) {
+    Value* is_kept = e.is_less(e.real(0), e.squeeze(kept, {2}));
+    return e.top_k(e.where(is_kept, keys, e.real(gone)), p.kept, 2);
+}
+
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
 NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
     Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
     Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
-    Value* candidates = e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
+    Value* candidates = candidates_among(e, keys);
 
     Value* most_turns = e.integer((p.boxes.offset() / rounds_between_tests) + 1);
     Node& loop = make_loop(e, most_turns, e.scalar(DataType::Bool, 1));
@@ -105,30 +125,100 @@ NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Va
     Value* next = keep.inside;
     for (int i = 0; i < rounds_between_tests; ++i) {
         last = next;
-        Value* hits = round.op("MatMul", {last, beats});
-        next = round.op("Relu", {round.sub(candidates, hits)});
+        next = unbeaten(round, candidates, last, beats);
     }
     Value* change = round.op("ReduceMax", {round.op("Abs", {round.sub(next, last)})}, {{"keepdims", int64_t{0}}});
     set_next(keep, next);
     set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
 
-    Value* is_kept = e.is_less(e.real(0), e.squeeze(keep.result, {2}));
-    const auto [best, indices] = e.top_k(e.where(is_kept, keys, e.real(gone)), p.kept, 2);
+    const auto [best, indices] = best_kept(e, p, keep.result, keys);
     return {indices, e.is_less(e.real(between), best), p.batches * p.classes * p.boxes * p.boxes};
 }
 
-/// The highest key of each class, and its first place. A GPU gives one row to one multiprocessor, so a long row is cut
+/// The highest keys of each class, and their places. A GPU gives one row to one multiprocessor, so a long row is cut
 /// into many.
-std::pair<Value*, Value*> best_of(Emitter& e, const NmsProblem& p, Value* keys) {
+std::pair<Value*, Value*> best_of(Emitter& e, const NmsProblem& p, Value* keys, int64_t count) {
     const int64_t length = p.boxes.constant().value_or(0);
-    if (length <= longest_searched_row) return e.top_k(keys, 1, 2);
-    const auto width = static_cast<int64_t>(std::ceil(std::sqrt(length)));
+    if (length <= longest_searched_row) return e.top_k(keys, count, 2);
+    const auto width = static_cast<int64_t>(std::ceil(std::sqrt(length * count)));
     const int64_t rows = (length + width - 1) / width;
     Value* filled = e.extend(keys, {p.batches, p.classes, length}, 2, rows * width, e.real(gone));
-    const auto [each, within] = e.top_k(e.reshape_to(filled, {p.batches, p.classes, rows, width}), 1, 3);
-    const auto [best, row] = e.top_k(e.squeeze(each, {3}), 1, 2);
-    Value* column = e.op("GatherElements", {e.squeeze(within, {3}), row}, {{"axis", int64_t{2}}});
+    const auto [each, within] = e.top_k(e.reshape_to(filled, {p.batches, p.classes, rows, width}), count, 3);
+    const auto joined = [&](Value* x) { return e.reshape_to(x, {p.batches, p.classes, rows * count}); };
+    const auto [best, place] = e.top_k(joined(each), count, 2);
+    Value* column = e.op("GatherElements", {joined(within), place}, {{"axis", int64_t{2}}});
+    Value* row = count > 1 ? e.div(place, e.integer(count)) : place;
     return {best, e.smaller(e.add(e.mul(row, e.integer(width)), column), e.integer(length - 1))};
+}
+
+Boxes boxes_at(Emitter& e, const Boxes& table, Value* rows) {
+    return table.map([&](Value* x) { return e.gather(x, rows); });
+}
+
+Boxes table_of(Emitter& e, const NmsProblem& p, const Boxes& boxes) {
+    return boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
+}
+
+int64_t shortlist_length(const NmsProblem& p) {
+    return std::min(p.boxes.bounds().hi, std::max(shortest_shortlist, 2 * p.kept.bounds().hi));
+}
+
+/// The keys and the indices of the best boxes that a few rounds among the best alone show to be kept.
+std::pair<Value*, Value*> surely_kept(Emitter& e, const NmsProblem& p, const Boxes& table, Value* keys) {
+    const int64_t length = shortlist_length(p);
+    const auto [listed, indices] = best_of(e, p, keys, length);
+    Value* overlapping = overlap_matrix(e, boxes_at(e, table, table_rows(e, p, indices)), 3, p.iou_threshold);
+    Value* beats = e.where(comes_before(e, listed, length), e.cast(overlapping, DataType::Float), e.real(0));
+    Value* candidates = candidates_among(e, listed);
+    Value* kept = candidates;
+    for (int i = 0; i < rounds_for_a_shortlist; ++i) kept = unbeaten(e, candidates, kept, beats);
+    const auto [best, places] = best_kept(e, p, kept, listed);
+    return {best, e.op("GatherElements", {indices, places}, {{"axis", int64_t{2}}})};
+}
+
+/// For too many boxes to compare each with each. A turn finds boxes that are surely kept, and drops all that they
+/// overlap, until no undecided box comes before the last of them. It decides at least one, and mostly all.
+NmsResult by_shortlists(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+    constexpr double overlapped = 1;
+    constexpr double itself = 2;
+    const Boxes table = table_of(e, p, boxes);
+    const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1, 2}); });
+    Value* own = e.positions(p.boxes);
+    Value* no_keys = e.expand_to(e.real(gone), {p.batches, p.classes, p.kept});
+    Value* no_indices = e.expand_to(e.integer(0), {p.batches, p.classes, p.kept});
+
+    Node& loop = make_loop(e, e.integer(p.kept.offset()), e.scalar(DataType::Bool, 1));
+    const Carried left = add_carried(loop, keys, DataType::Float);
+    const Carried kept_keys = add_carried(loop, no_keys, DataType::Float);
+    const Carried kept_indices = add_carried(loop, no_indices, DataType::Int64);
+    Graph& body = loop.subgraph("body");
+    Emitter turn = Emitter::at_end(body);
+    const auto [best, indices] = surely_kept(turn, p, table, left.inside);
+    set_next(kept_keys, best);
+    set_next(kept_indices, indices);
+
+    const Boxes taken = boxes_at(turn, table, turn.unsqueeze(table_rows(turn, p, indices), {3}));
+    Value* relations = turn.where(turn.is_equal(turn.unsqueeze(indices, {3}), own), turn.real(itself),
+                                  turn.cast(overlaps(turn, taken, all, p.iou_threshold), DataType::Float));
+    Value* is_taken = turn.unsqueeze(turn.is_less(turn.real(between), best), {3});
+    Value* fate = turn.reduce("ReduceMax", turn.where(is_taken, relations, turn.real(0)), 2, false);
+    set_next(left, turn.where(turn.is_equal(fate, turn.real(overlapped)), turn.real(gone), left.inside));
+
+    Value* undecided = turn.where(turn.is_less(turn.real(0), fate), turn.real(gone), left.inside);
+    const auto last_of = [&](Value* x) { return turn.slice(x, 2, p.kept - 1, p.kept); };
+    Value* bar = turn.op("Max", {last_of(best), turn.real(between)});
+    Value* wins_tie = turn.both(turn.is_equal(undecided, bar), turn.is_less(own, last_of(indices)));
+    Value* is_ahead = turn.cast(turn.either(turn.is_less(bar, undecided), wins_tie), DataType::Float);
+    Value* any_ahead = turn.op("ReduceMax", {is_ahead}, {{"keepdims", int64_t{0}}});
+    set_graph_output(body, 0, turn.is_less(turn.real(0), any_ahead), DataType::Bool);
+    return {kept_indices.result, e.is_less(e.real(between), kept_keys.result),
+            p.batches * p.classes * p.kept * p.boxes};
+}
+
+bool suits_shortlists(const NmsProblem& p) {
+    const int64_t length = shortlist_length(p);
+    const Expr largest = p.batches * p.classes * max(p.kept * p.boxes, length * length);
+    return p.kept.is_constant() && length <= largest_k && largest.bounds().hi <= largest_overlap_matrix;
 }
 
 /// Takes the best box of every class at once, as often as boxes are kept. The overlaps come from one matrix that all
@@ -141,7 +231,7 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
         Value* removes = e.either(overlap_matrix(e, boxes, 2, p.iou_threshold), e.is_equal(e.unsqueeze(own, {1}), own));
         ceilings = e.reshape_to(e.where(removes, e.real(gone), e.real(-gone)), {p.batches * p.boxes, p.boxes});
     }
-    const Boxes table = boxes.map([&](Value* x) { return e.reshape_to(x, {p.batches * p.boxes}); });
+    const Boxes table = table_of(e, p, boxes);
     const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1}); });
 
     // A condition keeps TensorRT from unrolling the Loop.
@@ -150,12 +240,12 @@ NmsResult greedily(Emitter& e, const Target& target, const NmsProblem& p, const 
         make_loop(e, e.squeeze(e.compute(p.kept), {0}), must_stay_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
     const Carried left = add_carried(loop, keys, DataType::Float);
     Emitter turn = Emitter::at_end(loop.subgraph("body"));
-    const auto [best, index] = best_of(turn, p, left.inside);
+    const auto [best, index] = best_of(turn, p, left.inside, 1);
     Value* rows = table_rows(turn, p, index);
     if (has_matrix) {
         set_next(left, turn.op("Min", {left.inside, turn.gather(ceilings, turn.squeeze(rows, {2}))}));
     } else {
-        const Boxes taken = table.map([&](Value* x) { return turn.gather(x, rows); });
+        const Boxes taken = boxes_at(turn, table, rows);
         Value* removes = turn.either(overlaps(turn, taken, all, p.iou_threshold), turn.is_equal(index, own));
         set_next(left, turn.where(removes, turn.real(gone), left.inside));
     }
@@ -183,10 +273,13 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     const Interval pairs = problem.batches.bounds() * problem.boxes.bounds() * problem.boxes.bounds();
     const bool has_while = target.limit("loop/ignores-condition") == nullptr &&
                            (!problem.is_in_a_loop || target.limit("loop/keeps-inner-condition") == nullptr);
-    if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept &&
-        (pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
-        return by_fixed_point(e, problem, boxes, keys);
-    return greedily(e, target, problem, boxes, keys, pairs.hi <= largest_overlap_matrix);
+    const bool has_matrix = pairs.hi <= largest_overlap_matrix;
+    if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept) {
+        if ((pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
+            return by_fixed_point(e, problem, boxes, keys);
+        if (!has_matrix && suits_shortlists(problem)) return by_shortlists(e, problem, boxes, keys);
+    }
+    return greedily(e, target, problem, boxes, keys, has_matrix);
 }
 
 }  // namespace trtmend

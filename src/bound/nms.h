@@ -33,7 +33,7 @@ struct NmsResult {
     Expr scratch;
 };
 
-/// Greedy NMS in plain operators, with ONNX Runtime's arithmetic and its order of ties. It takes whichever of three
+/// Greedy NMS in plain operators, with ONNX Runtime's arithmetic and its order of ties. It takes whichever of four
 /// exact forms suits the sizes, or a plugin if the target asks for one and it fits.
 NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem);
 

@@ -67,8 +67,7 @@ void sliding_window(Step& s) {
     const DataType type = s.type(s.in(0));
     Values operands = s.subject.inputs();
     for (size_t i = 1; i < operands.size(); ++i) s.require_plain(operands[i]);
-    const bool is_pointwise =
-        s.subject.is("Conv") && all_are("pads", 0) && volume(s.shape(s.in(1)), 2) == 1;
+    const bool is_pointwise = s.subject.is("Conv") && all_are("pads", 0) && volume(s.shape(s.in(1)), 2) == 1;
     Value* neutral = s.subject.is("MaxPool") ? s.extreme(type, false) : s.scalar(type, 0);
     operands[0] = is_pointwise ? s.padded(s.in(0)) : s.masked(s.in(0), spatial, neutral);
     Value* result = s.again(operands).output();
