@@ -36,7 +36,7 @@ class Contest:
     sample: dict[str, Any]
     # trtmend's flags for each engine; None builds it without trtmend.
     engines: dict[str, list[str] | None]
-    baseline: dict[str, float] = field(default_factory=dict)
+    baseline: dict[str, list[float]] = field(default_factory=dict)
 
 
 def usual_sample(case: Any) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def time_eagerly(contest: Contest, options: argparse.Namespace) -> None:
     scores = cases.run_model(contest.case.path, contest.sample)["scores"]
     model = eager_rcnn.load(contest.case.path, *options.rcnn_sizes)
     milliseconds = eager_rcnn.milliseconds(model, next(iter(contest.sample.values())), scores)
-    contest.baseline[f"eager, {len(scores)} detections"] = milliseconds
+    contest.baseline[f"eager, {len(scores)} detections"] = [milliseconds, milliseconds]
 
 
 def report(contest: Contest, options: argparse.Namespace) -> None:
@@ -136,9 +136,9 @@ def report(contest: Contest, options: argparse.Namespace) -> None:
     words = [word for kind in built for word in (f"{stem}.{kind}.engine", f"{stem}.npz")]
     timed = dict(zip(built, json.loads(execute(options.python, ALONE, "time", *words) or "[]"), strict=False))
     times = contest.baseline | timed
-    for kind, milliseconds in times.items():
-        speed = next(iter(times.values())) / milliseconds
-        print(f"{contest.case.name}\t{kind}\t{milliseconds:.3f}\t{speed:.3f}", flush=True)
+    for kind, pair in times.items():
+        columns = [f"{own:.3f}\t{first / own:.3f}" for own, first in zip(pair, next(iter(times.values())), strict=True)]
+        print(contest.case.name, kind, *columns, sep="\t", flush=True)
     for kind in contest.engines.keys() - timed.keys():
         print(f"{contest.case.name}\t{kind}\tno engine", flush=True)
 
@@ -161,16 +161,20 @@ def main() -> None:
         return [Contest(case, usual_sample(case), engines) for case in map(cases.Case.load, folders)]
 
     rcnns = contests_of(options.rcnns, {"fp32": [], "fp16": ["--fp16"]})
-    contests = rcnns + contests_of(options.controls, {"alone": None, "fp32": []})
-    contests += [nms_contest(boxes, kept, options.work) for boxes, kept in NMS_SIZES]
+    suppressions = [nms_contest(boxes, kept, options.work) for boxes, kept in NMS_SIZES]
+    controls = contests_of(options.controls, {"alone": None, "fp32": []})
+    contests = rcnns + controls + suppressions
     for contest in contests:
         np.savez(options.work / f"{contest.case.name}.npz", **contest.sample)
     if options.only != "time":
         side_by_side(fix, contests, options)
     if options.only in (None, "build"):
-        side_by_side(build, contests, options)
+        side_by_side(build, rcnns + suppressions, options)
+        # The kernels of fused layers are not cached, and a busy GPU makes two builds choose different ones.
+        for control in controls:
+            side_by_side(build, [control], options)
     if options.only in (None, "time"):
-        print("case\tengine\tmilliseconds\tspeed")
+        print("case\tengine\tmilliseconds\tspeed\twithout pinned memory\tspeed")
         for contest in rcnns:
             time_eagerly(contest, options)
         for contest in contests:

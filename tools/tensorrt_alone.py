@@ -1,7 +1,8 @@
 """For benchmark_engines.py, in an interpreter with tensorrt and numpy.
 
 tensorrt_alone.py build MODEL ENGINE TIMING_CACHE SHAPES_AS_JSON     builds in FP32, with nothing of trtmend
-tensorrt_alone.py time ENGINE INPUTS.npz [ENGINE INPUTS.npz]...      prints the milliseconds of each, as JSON
+tensorrt_alone.py time ENGINE INPUTS.npz [ENGINE INPUTS.npz]...      prints the milliseconds of each, as JSON: while the
+                                                                     process holds pinned memory, and without any
 """
 
 import json
@@ -19,8 +20,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src/engine/worker"
 
 import trtmend_run  # noqa: E402
 
-TURNS = 10
-SECONDS_A_TURN = 0.1
+TURNS = 40
+SECONDS_A_TURN = 0.02
 
 
 def build(model: str, engine: str, timing_cache: str, shapes: str) -> None:
@@ -63,7 +64,10 @@ def main() -> None:
         build(*words)
     else:
         engines = list(map(loaded, words[::2], words[1::2]))
-        print(json.dumps(milliseconds(engines)), flush=True)
+        pinned = milliseconds(engines)
+        for engine in engines:
+            engine.gpu.call("cuMemFreeHost", engine.gpu.pinned)
+        print(json.dumps(list(zip(pinned, milliseconds(engines), strict=True))), flush=True)
     os._exit(0)  # TensorRT 8.5 may crash while Python tears its objects down.
 
 

@@ -6,6 +6,7 @@ import os
 from trtmend_common import Stop
 
 OUT_OF_MEMORY = 2
+SMALLEST_BUFFER = 256
 
 
 class Gpu:
@@ -19,6 +20,10 @@ class Gpu:
             raise Stop("machine", "this machine has no usable GPU")
         self.call("cuCtxSetCurrent", context)
         self.call("cuStreamCreate", ctypes.byref(self.stream), 0)
+        # TensorRT 8.5 allocates pinned memory in each run of a while Loop. That takes over a millisecond unless the
+        # process holds some already, as one that copies its inputs from there does.
+        self.pinned = ctypes.c_void_p()
+        self.call("cuMemHostAlloc", ctypes.byref(self.pinned), ctypes.c_size_t(SMALLEST_BUFFER), 0)
 
     def call(self, function: str, *arguments: object) -> None:
         status = getattr(self.driver, function)(*arguments)
@@ -46,7 +51,7 @@ class Buffer:
         self.size = 0
 
     def reserve(self, size: int) -> int:
-        size = max(size, 256)  # Even an empty tensor needs an address.
+        size = max(size, SMALLEST_BUFFER)  # Even an empty tensor needs an address.
         if size <= self.size:
             return self.address
         if self.host is not None:
