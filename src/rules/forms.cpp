@@ -21,7 +21,10 @@ public:
         if (op == "MatMul")
             add(in(0).rank() == 1 && in(1).rank() > 2, "vector-by-batch", "a vector times a batch of matrices");
         if (op == "Pad") inspect_pad();
+        if (op.starts_with("Reduce")) inspect_reduction();
         if (op == "Resize") inspect_resize();
+        if (op == "Shape") inspect_shape();
+        if (op == "Split") inspect_split();
         if (op == "STFT") add(in(0).rank() == 3 && in(0).shape.value()[2] == 2, "complex", "a complex signal");
         if (op == "TensorScatter") {
             add(in(0).rank().value_or(4) != 4, "rank", "a cache whose rank is not 4");
@@ -102,6 +105,20 @@ private:
         add(has_any({2}) && !in(2).range.within(Range::of(0.0)), "fill", "a fill other than 0");
     }
 
+    void inspect_reduction() {
+        add(is_idle_reduction(node_, facts_), "no-axes", "noop_with_empty_axes=1 without axes");
+    }
+
+    void inspect_shape() {
+        add(node_.integer("start", 0) != 0 || node_.attribute("end") != nullptr, "part", "its `start` and `end`");
+    }
+
+    void inspect_split() {
+        if (node_.attribute("num_outputs") == nullptr || node_.outputs().empty()) return;
+        const auto& first = facts_[node_.outputs().front()].shape;
+        add(!first || first != facts_[node_.outputs().back()].shape, "uneven", "a last part that may be shorter");
+    }
+
     void inspect_resize() {
         const std::string mode = node_.text("mode", "nearest");
         const bool has_scales = node_.input(3) == nullptr && in(2).constant();
@@ -121,6 +138,11 @@ private:
 };
 
 }  // namespace
+
+bool is_idle_reduction(const Node& node, const Analysis& facts) {
+    return node.integer("noop_with_empty_axes", 0) != 0 && node.integers("axes").empty() &&
+           (node.input(1) == nullptr || facts[node.input(1)].static_shape() == Ints{0});
+}
 
 std::vector<Form> forms_of(const Node& node, const Analysis& facts) { return Forms(node, facts).find(); }
 

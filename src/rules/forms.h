@@ -13,4 +13,7 @@ struct Form {
 
 std::vector<Form> forms_of(const Node& node, const Analysis& facts);
 
+/// Whether it is a reduction over no axis at all.
+bool is_idle_reduction(const Node& node, const Analysis& facts);
+
 }  // namespace trtmend

@@ -91,6 +91,17 @@ Values part_of_shape(Recipe& r) {
                            r.ints({r.subject.integer("end", INT32_MAX)})})};
 }
 
+/// With `num_outputs`, the length of a part is rounded up, and the last takes what is left.
+Values split_unevenly(Recipe& r) {
+    if (r.subject.attribute("num_outputs") == nullptr) Recipe::refuse("it has no `num_outputs`");
+    const size_t axis = r.axis(0);
+    const int64_t count = std::ssize(r.subject.outputs());
+    const Expr each = ceil_div(r.shape(0)[axis], count);
+    Values parts;
+    for (int64_t i = 0; i < count; ++i) parts.push_back(r.slice(r.subject.input(0), axis, each * i, each * (i + 1)));
+    return parts;
+}
+
 Values compress(Recipe& r) {
     const bool has_axis = r.subject.attribute("axis") != nullptr;
     const size_t axis = has_axis ? r.axis(0) : 0;
@@ -196,6 +207,7 @@ void add_indexing_recipes(Decompositions& all) {
     all.add({"Pad"}, pad);
     all.add({"ReverseSequence"}, reverse_sequence);
     all.add({"Shape"}, part_of_shape);
+    all.add({"Split"}, split_unevenly);
     all.add({"Trilu"}, triangle);
 }
 

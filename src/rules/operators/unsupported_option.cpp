@@ -53,6 +53,15 @@ Outcome omit_linear_mode(Workshop& /*shop*/, const Fault& fault) {
     return repaired("omits the mode, which is the default");
 }
 
+Outcome drop_idle_reduction(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!is_one_of(node.op, {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}) ||
+        !is_idle_reduction(node, shop.facts))
+        return declined();
+    replace_node(node, {node.input(0)});
+    return repaired("removes the node, which changes nothing");
+}
+
 Outcome state_kernel(Workshop& shop, const Fault& fault) {
     if (!fault.node->is("Conv") || fault.node->attribute("kernel_shape") != nullptr) return declined();
     const auto dims = shop.facts[fault.node->input(1)].static_shape();
@@ -88,12 +97,13 @@ Rule unsupported_option_rule() {
             "builds a ScatterND with a reduction, and overwrites instead.",
         .repair =
             "A node whose result is constant is replaced by that result, and unused outputs are dropped. Other nodes "
-            "are written with plainer operators, except for a BatchNormalization that trains and an LSTM with coupled "
-            "gates. For a Conv that must leave an If, both branches are evaluated if neither can fail.",
+            "are written with plainer operators, except for a BatchNormalization that trains, an LSTM with coupled "
+            "gates, and a recurrence with `layout=1`. For a Conv that must leave an If, both branches are evaluated if "
+            "neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, state_kernel, leave_the_branch, drop_unused_outputs,
-                       use_plainer_operators},
+        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, leave_the_branch,
+                       drop_unused_outputs, use_plainer_operators},
         .yields_to_bounds = true,
     };
 }
