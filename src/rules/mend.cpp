@@ -173,10 +173,12 @@ private:
     }
 
     void repair_each(const std::vector<Task>& tasks, bool comes_last) {
+        const auto is_due = [&](const Task& task) { return task.rule->comes_last == comes_last; };
+        if (std::ranges::none_of(tasks, is_due)) return;
         const auto unused = unused_nodes(model_);
         const Rule* only_rule = nullptr;
         for (const Task& task : tasks) {
-            if (task.rule->comes_last != comes_last) continue;
+            if (!is_due(task)) continue;
             if (is_at_limit() || (only_rule != nullptr && task.rule != only_rule)) break;
             if (is_gone(task.fault) || disturbed_.contains(task.fault.node) || disturbed_.contains(task.fault.blamed()))
                 continue;
