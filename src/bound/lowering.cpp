@@ -40,7 +40,7 @@ Refusal Lowering::run() {
         }
     }
     commit();
-    merge_duplicates(model, [&](const Node& node) { return node.id >= first_new && !node.is("Identity"); });
+    merge_duplicates_since(model, first_new);
     return std::nullopt;
 }
 

@@ -200,7 +200,7 @@ void batch_repeated_work(Model& model, const Analysis& facts) {
         replace_node(*node,
                      {e.reshape_to(e.move_axis(stacked, shape.size() + 1, 0, axis_of(*node, 0, shape.size())), shape)});
     }
-    merge_duplicates(model, [&](const Node& node) { return node.id >= first_new && !node.is("Identity"); });
+    merge_duplicates_since(model, first_new);
 }
 
 }  // namespace trtmend

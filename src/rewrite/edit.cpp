@@ -125,6 +125,10 @@ bool merge_duplicates(Model& model, const std::function<bool(const Node&)>& may_
     return has_merged;
 }
 
+void merge_duplicates_since(Model& model, size_t first_id) {
+    merge_duplicates(model, [&](const Node& node) { return node.id >= first_id && !node.is("Identity"); });
+}
+
 void replace_uses(Value& old, Value* fresh) {
     for (const Use& use : std::exchange(old.uses, {})) use.node->set_input(use.index, fresh);
 }

@@ -25,6 +25,8 @@ size_t axis_of(const Node& node, int64_t fallback, size_t rank);
 void remove_nodes_since(Model& model, size_t first_id);
 /// Lets the first of several equal nodes serve for all, among those that pass the test. Returns whether there were any.
 bool merge_duplicates(Model& model, const std::function<bool(const Node&)>& may_merge);
+/// The same among the nodes from this id on, except for the copies that keep old values alive.
+void merge_duplicates_since(Model& model, size_t first_id);
 
 /// Leaves alone the graph's own outputs.
 void replace_uses(Value& old, Value* fresh);

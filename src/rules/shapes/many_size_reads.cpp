@@ -9,6 +9,7 @@ namespace trtmend {
 namespace {
 
 constexpr int64_t many_reads = 100;
+constexpr int64_t too_many_choices = 100;
 
 /// Tells which values have a formula in the shapes of the model's inputs.
 class Formulas {
@@ -85,10 +86,10 @@ Outcome restate_all(Workshop& shop, const Fault& /*fault*/) {
     for (const Node* node : ends) fresh.push_back(e.restate(shop.facts[node->output()]));
     // Without a profile, each broadcast and each Reshape adds cases for the lengths 0 and 1.
     const auto is_new_choice = [&](const Node* node) { return node->id >= first_new && node->is("Where"); };
-    if (std::ranges::count_if(shop.model.graph.nodes, is_new_choice) >= many_reads)
+    if (std::ranges::count_if(shop.model.graph.nodes, is_new_choice) >= too_many_choices)
         return declined("the formulas of the sizes are too long");
     for (size_t i = 0; i < ends.size(); ++i) replace_node(*ends[i], {fresh[i]});
-    merge_duplicates(shop.model, [&](const Node& node) { return node.id >= first_new && !node.is("Identity"); });
+    merge_duplicates_since(shop.model, first_new);
     return {true, "computes each size once, from the shapes of the inputs", true};
 }
 
@@ -101,9 +102,8 @@ Rule many_size_reads_rule() {
         .title = "So many sizes are computed that the parser takes minutes",
         .problem =
             "TensorRT 8's parser works out the shapes of all earlier layers again for each size that is computed, so "
-            "its "
-            "time grows much faster than the model. An exporter reads a tensor's shape anew for every Reshape and Pad. "
-            "The rule reports 100 or more such reads behind a convolution.",
+            "its time grows much faster than the model. An exporter reads a tensor's shape anew for every Reshape and "
+            "Pad. The rule reports 100 or more such reads behind a convolution.",
         .repair = "Each size that follows from the shapes of the inputs is computed once, from those.",
         .advice = "Give a profile, which shortens the formulas; or export with fewer dynamic axes.",
         .detect = detect,
