@@ -16,8 +16,8 @@ const auto& all_recipes() {
         Decompositions all;
         for (const auto add : {add_attention_recipes, add_bitwise_recipes, add_elementwise_recipes, add_fused_recipes,
                                add_indexing_recipes, add_matrix_recipes, add_normalization_recipes,
-                               add_quantized_recipes, add_resize_recipes, add_roi_align_recipes, add_sampling_recipes,
-                               add_scatter_recipes, add_spectrum_recipes, add_window_recipes}) {
+                               add_quantized_recipes, add_reduction_recipes, add_resize_recipes, add_roi_align_recipes,
+                               add_sampling_recipes, add_scatter_recipes, add_spectrum_recipes, add_window_recipes}) {
             add(all);
         }
         return all;

@@ -63,6 +63,7 @@ void add_indexing_recipes(Decompositions& all);
 void add_matrix_recipes(Decompositions& all);
 void add_normalization_recipes(Decompositions& all);
 void add_quantized_recipes(Decompositions& all);
+void add_reduction_recipes(Decompositions& all);
 void add_resize_recipes(Decompositions& all);
 void add_roi_align_recipes(Decompositions& all);
 void add_sampling_recipes(Decompositions& all);

@@ -13,7 +13,9 @@ Outcome use_opset_of_repairs(Workshop& shop) {
 Outcome use_plainer_operators(Workshop& shop, const Fault& fault) {
     Node* node = fault.blamed();
     if (node == nullptr) return declined();
-    if (shop.model.opset() < opset_of_repairs && can_decompose(qualified_op(*node))) return use_opset_of_repairs(shop);
+    // In that opset an Upsample is a Resize.
+    if (shop.model.opset() < opset_of_repairs && (can_decompose(qualified_op(*node)) || node->is("Upsample")))
+        return use_opset_of_repairs(shop);
     const Values outputs = node->outputs();
     if (const Refusal refusal = decompose(*node, shop.facts)) return declined(*refusal);
     if (!is_quantized(*node)) return repaired("computes the same with plainer operators");

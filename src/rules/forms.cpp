@@ -2,12 +2,28 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "base/text.h"
 #include "ir/walk.h"
+#include "rules/windows.h"
 
 namespace trtmend {
 namespace {
+
+/// Whether the product is a whole number.
+bool scales_exactly(const std::optional<Expr>& length, double scale) {
+    if (scale == std::floor(scale)) return true;
+    if (length && length->is_constant()) {
+        const float product = static_cast<float>(length->offset()) * static_cast<float>(scale);
+        return product - std::floor(product) <= product * 1e-6F;
+    }
+    for (int64_t divisor = 2; length && divisor <= 128; divisor *= 2) {
+        const double numerator = scale * static_cast<double>(divisor);
+        if (numerator == std::floor(numerator)) return exact_div(*length, divisor).has_value();
+    }
+    return false;
+}
 
 class Forms {
 public:
@@ -16,13 +32,19 @@ public:
     std::vector<Form> find() {
         const std::string op = qualified_op(node_);
         if (op == "Attention") add(!fits_fused_kernel(), "unfused", "an attention that its fused kernels do not cover");
+        if (op == "Clip") inspect_clip();
         if (op == "Conv") inspect_convolution();
+        if (op == "ConvTranspose") inspect_transposed_convolution();
         if (op == "Einsum") inspect_einsum();
+        if (op == "GlobalLpPool")
+            add(node_.integer("p", 2) % 2 != 0 && in(0).range.lo < 0, "odd-power", "an odd power of negative values");
+        if (is_one_of(op, {"AveragePool", "LpPool", "MaxPool"})) inspect_pool();
         if (op == "MatMul")
             add(in(0).rank() == 1 && in(1).rank() > 2, "vector-by-batch", "a vector times a batch of matrices");
         if (op == "Pad") inspect_pad();
         if (op.starts_with("Reduce")) inspect_reduction();
         if (op == "Resize") inspect_resize();
+        if (op == "Resize" || op == "Upsample") inspect_scales();
         if (op == "Shape") inspect_shape();
         if (op == "Split") inspect_split();
         if (op == "STFT") add(in(0).rank() == 3 && in(0).shape.value()[2] == 2, "complex", "a complex signal");
@@ -66,6 +88,24 @@ private:
                width == head_width(2) && width >= 16 && width <= 256 && width % 8 == 0;
     }
 
+    void inspect_clip() {
+        const double low = has_any({1}) ? in(1).range.lo : node_.real("min", -INFINITY);
+        const double high = has_any({2}) ? in(2).range.hi : node_.real("max", INFINITY);
+        add(low > high, "crossed", "a minimum above its maximum");
+    }
+
+    void inspect_pool() {
+        add(may_round_to_empty_window(node_, facts_), "empty-window",
+            "a ceil_mode whose last window may start behind the input");
+        add(node_.integers("kernel_shape").size() == 1, "one-axis", "a window along one axis");
+    }
+
+    void inspect_transposed_convolution() {
+        const Reading reading = reading_of_crops(node_, facts_);
+        add(reading == Reading::Wrong, "implied-padding", "the padding that follows from auto_pad or output_shape");
+        add(reading == Reading::Refused, "output-shape", "this output_shape");
+    }
+
     void inspect_convolution() {
         add(!node_.input(1)->constant() && node_.attribute("kernel_shape") == nullptr, "unstated-kernel",
             "computed weights without a kernel_shape");
@@ -103,6 +143,10 @@ private:
         add(has_any({3}), "axes", "its input `axes`");
         add(changes_outer_axis(2), "outer-axis", "padding in front of the last two axes");
         add(has_any({2}) && !in(2).range.within(Range::of(0.0)), "fill", "a fill other than 0");
+        const auto is_negative = [](const Element& pad) { return pad.range.hi < 0; };
+        add(node_.text("mode", "") == "wrap" &&
+                std::ranges::any_of(in(1).elements.value_or(std::vector<Element>{}), is_negative),
+            "crops-and-wraps", "negative pads in the mode wrap");
     }
 
     void inspect_reduction() {
@@ -130,6 +174,37 @@ private:
         add(rounding != "round_prefer_floor" &&
                 node_.text("coordinate_transformation_mode", "") == "tf_half_pixel_for_nn",
             "tensorflow-rounding", "this nearest_mode with tf_half_pixel_for_nn");
+    }
+
+    /// Before opset 9 they are an attribute.
+    std::vector<double> constant_scales(size_t input) const {
+        if (const auto* listed = std::get_if<std::vector<float>>(node_.attribute("scales")))
+            return {listed->begin(), listed->end()};
+        const auto tensor = in(input).constant();
+        std::vector<double> scales;
+        for (size_t i = 0; tensor && i < tensor->size(); ++i) scales.push_back(tensor->real_at(i));
+        return scales;
+    }
+
+    /// TensorRT samples by the ratio of the two lengths, and ONNX by the scale.
+    void inspect_scales() {
+        const bool is_old = node_.graph->model->opset() < 11;
+        const std::string transformation =
+            node_.text("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel");
+        if (transformation == "align_corners") return;
+        const std::vector<double> scales = constant_scales(is_old ? 1 : 2);
+        const bool rounds_down = node_.text("mode", "nearest") == "nearest" && transformation == "asymmetric" &&
+                                 node_.text("nearest_mode", "") == "floor";
+        const Ints axes = node_.integers("axes");
+        const Shape shape = in(0).shape.value_or(Shape{});
+        bool is_exact = true;
+        for (size_t i = 0; i < scales.size(); ++i) {
+            const size_t axis = i < axes.size() ? axes[i] + (axes[i] < 0 ? shape.size() : 0) : i;
+            // Either way that takes every other pixel.
+            if (rounds_down && scales[i] == 0.5) continue;
+            is_exact &= scales_exactly(axis < shape.size() ? std::optional(shape[axis]) : std::nullopt, scales[i]);
+        }
+        add(!is_exact, "inexact-scale", "a scale whose product with the length may not be whole");
     }
 
     const Node& node_;

@@ -126,15 +126,19 @@ Values pad(Recipe& r) {
         const Expr &before = pads[i], &after = pads[i + axes.size()];
         if (before == 0 && after == 0) continue;
         if (std::max(before.origin(), after.origin()) == Origin::Data) Recipe::refuse("its pads depend on data");
-        if (mode != "constant" && !proven(less_equal(0, min(before, after)))) Recipe::refuse("it may crop as it pads");
         const Expr length = shape[axis];
         const Formula at = r.count_to(length + before + after) - r.size(before);
         if (mode == "constant") {
             Value* fill = r.has(2) ? r.to_scalar(r.in(2)) : r.scalar(x.type(), 0);
             x = r.of(r.append(x, shape, axis, 1, fill), x.type());
             x = x.gather(where((at > -1) & (at < r.size(length)), at, r.size(length)), axis);
-        } else {
+        } else if (proven(less_equal(0, min(before, after)))) {
             x = x.gather(source_of_padding(r, at, length, mode), axis);
+        } else {
+            // It crops first, and pads from what is left.
+            const Formula skipped = r.size(max(-before, 0));
+            const Expr left = length + min(before, 0) + min(after, 0);
+            x = x.gather(r.of(source_of_padding(r, at - skipped, left, mode)) + skipped, axis);
         }
         shape[axis] = length + before + after;
     }

@@ -5,6 +5,7 @@
 #include "rules/forms.h"
 #include "rules/rule_list.h"
 #include "rules/shape_flow.h"
+#include "rules/windows.h"
 
 namespace trtmend {
 namespace {
@@ -70,6 +71,25 @@ Outcome state_kernel(Workshop& shop, const Fault& fault) {
     return repaired("states the kernel's shape");
 }
 
+Outcome state_padding(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.is("ConvTranspose")) return declined();
+    const auto crops = implied_crops(node, shop.facts);
+    if (!crops) return declined("the padding depends on the size of its input, which is not fixed");
+    Ints pads;
+    Ints appended;
+    for (const Crop& crop : *crops) pads.push_back(crop.before);
+    for (const Crop& crop : *crops) {
+        pads.push_back(std::max<int64_t>(crop.after, 0));
+        appended.push_back(pads.back() - crop.after);
+    }
+    node.erase("auto_pad");
+    node.erase("output_shape");
+    node.set("pads", pads);
+    node.set("output_padding", appended);
+    return repaired("states the padding");
+}
+
 Outcome leave_the_branch(Workshop& shop, const Fault& fault) {
     if (!fault.node->is("Conv")) return declined();
     return select_with_where(shop, {fault.node->graph->owner});
@@ -96,13 +116,14 @@ Rule unsupported_option_rule() {
             "Importers cover the common forms of an operator. Other forms are refused or, worse, ignored: TensorRT 8 "
             "builds a ScatterND with a reduction, and overwrites instead.",
         .repair =
-            "A node whose result is constant is replaced by that result, and unused outputs are dropped. Other nodes "
+            "A node whose result is constant is replaced by that result, unused outputs are dropped, and implied "
+            "padding is stated. Other nodes "
             "are written with plainer operators, except for a BatchNormalization that trains, an LSTM with coupled "
             "gates, and a recurrence with `layout=1`. For a Conv that must leave an If, both branches are evaluated if "
             "neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, leave_the_branch,
+        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, state_padding, leave_the_branch,
                        drop_unused_outputs, use_plainer_operators},
         .yields_to_bounds = true,
     };

@@ -19,21 +19,15 @@ void detect(const Inspection& in, Faults& faults) {
             faults.push_back({node, "its zero point is not 0", in.limit("asymmetric-quantization")});
         } else if (const Limit* limit = in.limit("quantized-type", name_of(type))) {
             faults.push_back({node, "it quantizes to " + name_of(type), limit});
-        } else if (type == DataType::UInt8 && node->is("QuantizeLinear") && node->input(2) == nullptr) {
-            faults.push_back({node, "without a zero point the target quantizes to int8, and ONNX to uint8",
-                              in.limit("quantizes-to-int8-by-default")});
         }
     }
 }
 
 /// The scale's shape is static.
-void set_zero_point(Node& node, const Analysis& facts, DataType type) {
-    const Ints dims = facts[node.input(1)].static_shape().value();
-    node.set_input(2, Emitter(node).constant(Tensor::of_integers(type, dims, Ints(element_count(dims).value()))));
-}
-
 void make_symmetric(Node& node, const Analysis& facts) {
-    set_zero_point(node, facts, DataType::Int8);
+    const Ints dims = facts[node.input(1)].static_shape().value();
+    const Ints zeros(element_count(dims).value());
+    node.set_input(2, Emitter(node).constant(Tensor::of_integers(DataType::Int8, dims, zeros)));
     node.erase("output_dtype");
 }
 
@@ -77,14 +71,6 @@ Outcome centre_weights(Workshop& shop, const Fault& fault) {
     return repaired("stores the weights as int8 around 0");
 }
 
-Outcome state_zero_point(Workshop& shop, const Fault& fault) {
-    Node& node = *fault.node;
-    if (fault.limit != shop.target.limit("quantizes-to-int8-by-default") || !shop.facts[node.input(1)].static_shape())
-        return declined();
-    set_zero_point(node, shop.facts, DataType::UInt8);
-    return repaired("states the zero point, and with it the type");
-}
-
 Outcome store_as_float(Workshop& shop, const Fault& fault) {
     const bool is_bias = shop.facts[fault.node->input(0)].type == DataType::Int32;
     if (!fault.node->is("DequantizeLinear") || !fold_node(shop, fault).is_done) return declined();
@@ -99,15 +85,16 @@ Rule quantization_rule() {
         .code = "TM406",
         .name = "quantization",
         .title = "The target lacks this kind of quantization",
-        .problem = "TensorRT quantizes symmetrically, with a zero point of 0, and not to uint8 or int32.",
+        .problem =
+            "TensorRT quantizes symmetrically, with a zero point of 0, and not to uint8 or int32. TensorRT-RTX builds "
+            "uint8 as int8, which ends at 127.",
         .repair =
             "INT8 is kept where that is exact: uint8 around 128 becomes int8 around 0, weights are centred if they "
             "then fit, and an int32 bias becomes float. Anything else is computed in float with the same rounding, "
-            "which "
-            "loses the speed of INT8; the report says where.",
+            "which loses the speed of INT8; the report says where.",
         .advice = "Quantize again with symmetric int8 activations and weights, and leave biases in float.",
         .detect = detect,
-        .strategies = {state_zero_point, shift_pair_to_int8, centre_weights, store_as_float, use_plainer_operators},
+        .strategies = {shift_pair_to_int8, centre_weights, store_as_float, use_plainer_operators},
     };
 }
 
