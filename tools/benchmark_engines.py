@@ -85,7 +85,7 @@ def fix(contest: Contest, kind: str, options: argparse.Namespace) -> None:
 
 
 def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
-    """An engine that differs from the original is not kept."""
+    """An engine that is not shown to match the original is marked, and its row says so."""
     case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
     engine = Path(f"{stem}.{kind}.engine")
     # With one timing cache, two builds of one model choose the same kernels.
@@ -95,13 +95,15 @@ def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
     if flags is None:
         execute(options.python, ALONE, "build", case.path, engine, cache, json.dumps(case.shapes))
         return
+    mark = Path(f"{stem}.{kind}.unproven")
+    mark.touch()
     shared = ["--python", options.python, "--noTF32", *case.flags()]
     command = [options.trtmend, "build", f"{stem}.{kind}.onnx", f"--saveEngine={engine}", "--skipInference"]
     command += ["--max-retries=0"]
     execute(*command, *shared, f"--timingCacheFile={cache}", "--tacticSources=-CUDNN")
     command = [options.trtmend, "verify", case.path, engine, "--inputs", f"{stem}.npz", "--verify-seconds=0"]
-    if not execute(*command, *shared, *(flag for flag in flags if flag == "--fp16")):
-        engine.unlink(missing_ok=True)
+    if execute(*command, *shared, *(flag for flag in flags if flag == "--fp16")):
+        mark.unlink()
 
 
 def side_by_side(step: Any, contests: list[Contest], options: argparse.Namespace) -> None:
@@ -138,6 +140,8 @@ def report(contest: Contest, options: argparse.Namespace) -> None:
     times = contest.baseline | timed
     for kind, pair in times.items():
         columns = [f"{own:.3f}\t{first / own:.3f}" for own, first in zip(pair, next(iter(times.values())), strict=True)]
+        if Path(f"{stem}.{kind}.unproven").exists():
+            columns.append("NOT SHOWN TO MATCH")
         print(contest.case.name, kind, *columns, sep="\t", flush=True)
     for kind in contest.engines.keys() - timed.keys():
         print(f"{contest.case.name}\t{kind}\tno engine", flush=True)
