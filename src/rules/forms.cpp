@@ -46,6 +46,7 @@ public:
         if (op == "Resize") inspect_resize();
         if (op == "Resize" || op == "Upsample") inspect_scales();
         if (op == "Shape") inspect_shape();
+        if (op == "Slice") inspect_slice();
         if (op == "Split") inspect_split();
         if (op == "STFT") add(in(0).rank() == 3 && in(0).shape.value()[2] == 2, "complex", "a complex signal");
         if (op == "TensorScatter") {
@@ -157,10 +158,26 @@ private:
         add(node_.integer("start", 0) != 0 || node_.attribute("end") != nullptr, "part", "its `start` and `end`");
     }
 
+    void inspect_slice() {
+        if (in(1).type != DataType::Int32 || has_any({4}) || !has_any({2})) return;
+        const auto starts = node_.input(1)->constant();
+        add(starts && node_.input(2)->constant() && in(0).rank().value_or(starts->size()) != starts->size(),
+            "int32-without-steps", "constant int32 bounds without steps");
+    }
+
     void inspect_split() {
         if (node_.attribute("num_outputs") == nullptr || node_.outputs().empty()) return;
         const auto& first = facts_[node_.outputs().front()].shape;
         add(!first || first != facts_[node_.outputs().back()].shape, "uneven", "a last part that may be shorter");
+    }
+
+    bool has_dynamic_unlisted_axis() const {
+        const Ints axes = node_.integers("axes");
+        Shape shape = in(0).shape.value_or(Shape{});
+        for (const int64_t axis : axes) {
+            if (axis >= -std::ssize(shape) && axis < std::ssize(shape)) shape[(axis + shape.size()) % shape.size()] = 1;
+        }
+        return !axes.empty() && !constants_of(shape);
     }
 
     void inspect_resize() {
@@ -168,6 +185,7 @@ private:
         const bool has_scales = node_.input(3) == nullptr && in(2).constant();
         add(mode != "nearest" && has_scales && changes_outer_axis(mode == "cubic" ? 2 : 3), "outer-axis",
             "interpolation along an outer axis");
+        add(has_any({3}) && has_dynamic_unlisted_axis(), "dynamic-other-axes", "`axes` beside a dynamic axis");
         if (mode != "nearest" || node_.graph->model->opset() < 11) return;
         const std::string rounding = node_.text("nearest_mode", "round_prefer_floor");
         add(rounding != "floor", "rounding", "a nearest_mode other than floor");

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "rewrite/emitter.h"
 #include "rules/conditionals.h"
 #include "rules/decomposing.h"
 #include "rules/forms.h"
@@ -90,6 +91,16 @@ Outcome state_padding(Workshop& shop, const Fault& fault) {
     return repaired("states the padding");
 }
 
+Outcome state_steps(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    const Facts& starts = shop.facts[node.input(1)];
+    const auto dims = starts.static_shape();
+    if (!node.is("Slice") || node.input(4) != nullptr || !dims) return declined();
+    const Ints ones(element_count(*dims).value_or(0), 1);
+    node.set_input(4, Emitter(node).constant(Tensor::of_integers(starts.type, *dims, ones)));
+    return repaired("states the steps");
+}
+
 Outcome leave_the_branch(Workshop& shop, const Fault& fault) {
     if (!fault.node->is("Conv")) return declined();
     return select_with_where(shop, {fault.node->graph->owner});
@@ -123,8 +134,8 @@ Rule unsupported_option_rule() {
             "neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, state_padding, leave_the_branch,
-                       drop_unused_outputs, use_plainer_operators},
+        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, state_padding, state_steps,
+                       leave_the_branch, drop_unused_outputs, use_plainer_operators},
         .yields_to_bounds = true,
     };
 }
