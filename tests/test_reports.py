@@ -1,4 +1,4 @@
-"""SARIF and the HTML page."""
+"""The text, SARIF and the HTML page."""
 
 import importlib.metadata
 import json
@@ -101,3 +101,12 @@ def test_names_stay_text_in_the_terminal_and_in_commands(trtmend, hostile_model)
     text = trtmend("explain", "log").stdout
     assert "\x1b" not in text
     assert shlex.split(text.splitlines()[-1]) == ["trtmend", "build", f"./{name}"]
+
+
+def test_a_cause_of_several_faults_is_named_once(trtmend):
+    model = trtmend.model("""g (float[2,8] x) => (float[2,2] a, float[2,2] b, float[2,2] c) <int64[1] one = {1}> {
+        ["shared"] k = Add(one, one)  ["other"] j = Add(one, one)
+        a, at = TopK(x, k)  b, bt = TopK <largest = 0> (x, k)  c, ct = TopK(x, j) }""")
+    text = trtmend("check", model, "--target=8.5", code=1).stdout
+    assert "(3 times)" in text
+    assert [line.split(maxsplit=1)[1] for line in text.splitlines() if "also:" in line] == ["Add 'other'"]

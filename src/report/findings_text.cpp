@@ -22,7 +22,10 @@ void add_group(Page& page, const std::vector<Finding>& findings, const std::vect
                                ? "builds it without a word, and computes something else"
                                : finding.tensorrt_message);
     std::vector<std::string> others;
-    for (size_t i = 1; i < group.size(); ++i) others.push_back(findings[group[i]].place());
+    std::set<std::string> named{finding.place()};
+    for (const size_t index : group) {
+        if (named.insert(findings[index].place()).second) others.push_back(findings[index].place());
+    }
     page.field("also", Page::listed(others));
 
     const char* label = is_planned ? "repair" : "repaired";
