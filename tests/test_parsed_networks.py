@@ -1,0 +1,68 @@
+"""What the real TensorRT-RTX parser makes of a model, evaluated by the layers' documentation."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import Case, assert_same, load_model, run_model, trimmed
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
+from test_repairs import CORPUS, FOR_RTX, HERE
+
+sys.path.append(str(Path(__file__).parents[1] / "tools"))
+
+from rtx_layers import Unmodelled  # noqa: E402
+from rtx_network import Network  # noqa: E402
+
+
+def runs(case):
+    """A fixture's profile may include inputs on which the original itself fails."""
+    for sample in case.samples():
+        with suppress(Fail, InvalidArgument, RuntimeException):
+            yield sample, run_model(case.path, sample)
+
+
+def assert_parsed_rightly(path, case):
+    network, pairs = Network(load_model(path)), list(runs(case))
+    assert pairs
+    for sample, expected in pairs:
+        assert_same(trimmed(network.run(sample), path), expected)
+
+
+@pytest.mark.parametrize("case", CORPUS + FOR_RTX, ids=lambda case: case.name)
+def test_what_fix_hands_over_is_parsed_rightly(trtmend, case):
+    trtmend("fix", case.path, "-o", "fixed.onnx", "--target=rtx", "--no-verify", *case.flags())
+    try:
+        assert_parsed_rightly(trtmend.folder / "fixed.onnx", case)
+    except Unmodelled as gap:
+        pytest.skip(f"not modelled: {gap}")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "misread-default/trilu",
+        "quantization/upper_half_of_uint8",
+        "unsupported-option/crop_and_wrap",
+        "unsupported-option/crossed_clip",
+        "unsupported-option/implied_padding",
+        "unsupported-option/inexact_scales",
+        "unsupported-option/inexact_upsample",
+        "unsupported-option/one_group",
+    ],
+)
+def test_without_its_repair_the_parser_accepts_a_model_and_gets_it_wrong(name):
+    case = Case.load(HERE / f"rules/{name}.onnxtxt")
+    with pytest.raises(AssertionError, match="Mismatched elements|has the shape"):
+        assert_parsed_rightly(case.path, case)
+
+
+def test_a_recurrence_with_the_batch_first_is_reported(trtmend):
+    """ONNX Runtime does not run it, so no repair could be verified."""
+    model = trtmend.model("""g (float[2,3,1] x) => (float[2,3,1,1] y) <float[1,1,1] w = {0.5}> {
+        y = RNN <hidden_size = 1, layout = 1> (x, w, w) }""")
+    assert Network(load_model(model)).run({"x": np.ones((2, 3, 1))})["y"].shape == (2, 1, 3, 1)
+    for target in ("8.5", "10.7", "rtx"):
+        (finding,) = trtmend.json("check", model, "--target", target, code=1)["findings"]
+        assert "layout=1" in finding["summary"]
