@@ -184,6 +184,7 @@ const std::vector<Remedy>& all_remedies() {
         {"widen", widen_integers},
         {"gather", gather_moving_slice},
         {"restate", restate_sizes},
+        {"state-channels", state_channels},
         {"sort-in-parts", sort_in_parts},
         {"decompose", use_plainer_operators, true},
         {"remove-if", remove_if},

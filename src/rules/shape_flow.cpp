@@ -128,6 +128,25 @@ Outcome shrink_top_k(Workshop& shop, const Fault& fault) {
         "sorts with a constant K that the target allows, in parts where it must, and cuts the result to length");
 }
 
+Outcome state_channels(Workshop& shop, const Fault& fault) {
+    Node* reader = fault.node;
+    if (!reader->is("Conv") && !reader->is("ConvTranspose")) return declined();
+    const Shape weights = shop.facts[reader->input(1)].shape.value_or(Shape{});
+    if (weights.size() < 3) return declined("the shape of its weights is not known");
+    const auto channels = (reader->is("Conv") ? weights[1] * reader->integer("group", 1) : weights[0]).constant();
+    if (channels < 1) return declined("its weights have no fixed number of channels either");
+    // TensorRT keeps INT8 where the convolution reads straight from Q and DQ, which need the number too.
+    const auto before = [](const Node* node, const char* op) {
+        Node* producer = node != nullptr ? node->input(0)->producer : nullptr;
+        return producer != nullptr && producer->is(op) && producer->graph == node->graph ? producer : nullptr;
+    };
+    if (Node* quantizer = before(before(reader, "DequantizeLinear"), "QuantizeLinear")) reader = quantizer;
+    Ints dims(weights.size(), 0);
+    dims[1] = channels.value();
+    reader->set_input(0, Emitter(*reader).reshape(reader->input(0), dims));
+    return repaired(fmt::format("states the {} channels that its weights demand", dims[1]));
+}
+
 Outcome fold_node(Workshop& shop, const Fault& fault) {
     if (fault.node == nullptr || fault.node->is("Constant")) return declined();
     std::vector<Tensor> tensors;

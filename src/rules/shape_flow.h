@@ -39,6 +39,9 @@ Outcome slice_to_gather(Workshop& shop, const Fault& fault);
 /// For a fault of a TopK.
 Outcome shrink_top_k(Workshop& shop, const Fault& fault);
 
+/// Puts a Reshape in front of a Conv or a ConvTranspose, which fails only where that node would.
+Outcome state_channels(Workshop& shop, const Fault& fault);
+
 /// Replaces a node whose outputs are all constant by those constants.
 Outcome fold_node(Workshop& shop, const Fault& fault);
 
