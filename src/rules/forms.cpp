@@ -27,7 +27,8 @@ bool scales_exactly(const std::optional<Expr>& length, double scale) {
 
 class Forms {
 public:
-    Forms(const Node& node, const Analysis& facts) : node_(node), facts_(facts) {}
+    Forms(const Node& node, const Analysis& facts, const Analysis& unconditional)
+        : node_(node), facts_(facts), unconditional_(unconditional) {}
 
     std::vector<Form> find() {
         const std::string op = qualified_op(node_);
@@ -45,10 +46,13 @@ public:
         if (op.starts_with("Reduce")) inspect_reduction();
         if (op == "Resize") inspect_resize();
         if (op == "Resize" || op == "Upsample") inspect_scales();
+        if (op == "RotaryEmbedding") add(has_dynamic_last_axis(), "dynamic-width", "a dynamic last axis");
+        if (op == "Scatter" || op == "ScatterElements") inspect_scatter();
         if (op == "Shape") inspect_shape();
         if (op == "Slice") inspect_slice();
         if (op == "Split") inspect_split();
-        if (op == "STFT") add(in(0).rank() == 3 && in(0).shape.value()[2] == 2, "complex", "a complex signal");
+        if (op == "STFT")
+            add(parsed_shape(0).size() == 3 && parsed_shape(0)[2] != 1, "complex", "a signal that may be complex");
         if (op == "TensorScatter") {
             add(in(0).rank().value_or(4) != 4, "rank", "a cache whose rank is not 4");
             add(in(1).origin == Origin::Constant, "constant-update", "a constant update");
@@ -63,6 +67,9 @@ public:
 
 private:
     const Facts& in(size_t index) const { return facts_[node_.input(index)]; }
+    /// The parser has no profile. Empty if the rank is not known.
+    Shape parsed_shape(size_t index) const { return unconditional_[node_.input(index)].shape.value_or(Shape{}); }
+    bool has_dynamic_last_axis() const { return !parsed_shape(0).empty() && !parsed_shape(0).back().is_constant(); }
     bool has_any(std::initializer_list<size_t> inputs) const {
         return std::ranges::any_of(inputs, [this](size_t index) { return node_.input(index) != nullptr; });
     }
@@ -75,10 +82,10 @@ private:
 
     bool fits_fused_kernel() const {
         const auto head_width = [&](size_t index) -> int64_t {
-            if (in(index).rank() < 3) return 0;
-            const int64_t heads =
-                in(index).rank() == 3 ? node_.integer(index == 0 ? "q_num_heads" : "kv_num_heads", 0) : 1;
-            return in(index).shape.value().back().constant().value_or(0) / std::max<int64_t>(heads, 1);
+            const Shape shape = parsed_shape(index);
+            if (shape.size() < 3) return 0;
+            const int64_t heads = shape.size() == 3 ? node_.integer(index == 0 ? "q_num_heads" : "kv_num_heads", 0) : 1;
+            return shape.back().constant().value_or(0) / std::max<int64_t>(heads, 1);
         };
         const int64_t width = head_width(0);
         const bool has_extras =
@@ -102,7 +109,7 @@ private:
     }
 
     void inspect_transposed_convolution() {
-        const Reading reading = reading_of_crops(node_, facts_);
+        const Reading reading = reading_of_crops(node_, unconditional_);
         add(reading == Reading::Wrong, "implied-padding", "the padding that follows from auto_pad or output_shape");
         add(reading == Reading::Refused, "output-shape", "this output_shape");
     }
@@ -154,6 +161,15 @@ private:
         add(is_idle_reduction(node_, facts_), "no-axes", "noop_with_empty_axes=1 without axes");
     }
 
+    void inspect_scatter() {
+        const Shape places = parsed_shape(0);
+        const Shape updates = parsed_shape(1);
+        bool has_more = false;
+        for (size_t i = 0; i < std::min(places.size(), updates.size()); ++i)
+            has_more |= places[i].is_constant() && updates[i].constant() > places[i].offset();
+        add(has_more && node_.text("reduction", "none") == "none", "more-updates", "more updates than places");
+    }
+
     void inspect_shape() {
         add(node_.integer("start", 0) != 0 || node_.attribute("end") != nullptr, "part", "its `start` and `end`");
     }
@@ -173,7 +189,7 @@ private:
 
     bool has_dynamic_unlisted_axis() const {
         const Ints axes = node_.integers("axes");
-        Shape shape = in(0).shape.value_or(Shape{});
+        Shape shape = parsed_shape(0);
         for (const int64_t axis : axes) {
             if (axis >= -std::ssize(shape) && axis < std::ssize(shape)) shape[(axis + shape.size()) % shape.size()] = 1;
         }
@@ -227,6 +243,7 @@ private:
 
     const Node& node_;
     const Analysis& facts_;
+    const Analysis& unconditional_;
     std::vector<Form> found_;
 };
 
@@ -237,6 +254,8 @@ bool is_idle_reduction(const Node& node, const Analysis& facts) {
            (node.input(1) == nullptr || facts[node.input(1)].static_shape() == Ints{0});
 }
 
-std::vector<Form> forms_of(const Node& node, const Analysis& facts) { return Forms(node, facts).find(); }
+std::vector<Form> forms_of(const Node& node, const Analysis& facts, const Analysis& unconditional) {
+    return Forms(node, facts, unconditional).find();
+}
 
 }  // namespace trtmend

@@ -11,7 +11,8 @@ struct Form {
     std::string description;
 };
 
-std::vector<Form> forms_of(const Node& node, const Analysis& facts);
+/// What the parser decides by a shape, it decides without the profile.
+std::vector<Form> forms_of(const Node& node, const Analysis& facts, const Analysis& unconditional);
 
 /// Whether it is a reduction over no axis at all.
 bool is_idle_reduction(const Node& node, const Analysis& facts);

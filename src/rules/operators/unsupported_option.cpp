@@ -34,7 +34,7 @@ void inspect(const Inspection& in, Node* node, Faults& faults) {
                fmt::format("{}{}{}", name, key.starts_with('>') ? "" : "=", key), position++);
         report(in.limit("attribute", node->op, name, "any"), "its attribute " + name, position++);
     }
-    for (const Form& form : forms_of(*node, in.facts))
+    for (const Form& form : forms_of(*node, in.facts, in.unconditional))
         report(in.limit("form", qualified_op(*node), form.key), form.description, position++);
     for (size_t i = 1; i < node->outputs().size(); ++i) {
         if (node->output(i) != nullptr)
