@@ -6,6 +6,7 @@ another. This script needs tests/requirements.txt.
 
 import argparse
 import csv
+import json
 import subprocess
 import sys
 from collections import Counter
@@ -30,6 +31,11 @@ def read_verdicts(path: Path) -> dict[str, bool]:
     }
 
 
+def has_only_silent_errors(report: bytes) -> bool:
+    """A build can neither confirm nor refute those."""
+    return all(finding["silent"] for finding in json.loads(report)["findings"] if finding["severity"] == "error")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
@@ -47,8 +53,11 @@ def main() -> None:
         if fails is None:
             return "no verdict"
         check = [ROOT / "build/trtmend", "check", case.path, "--target", options.target, *case.flags()]
-        foresees = subprocess.run(check, capture_output=True).returncode == 1
+        done = subprocess.run([*check, "--format=json"], capture_output=True)
+        foresees = done.returncode == 1
         result = ("foreseen" if foresees else "MISSED") if fails else ("FALSE ALARM" if foresees else "accepted")
+        if result == "FALSE ALARM" and recorded is None and has_only_silent_errors(done.stdout):
+            result = "SILENT"
         if result.isupper():
             print(f"{result}\t{case.name}", flush=True)
         return result
@@ -56,7 +65,8 @@ def main() -> None:
     with ThreadPoolExecutor(options.jobs) as pool:
         counts = Counter(pool.map(outcome, options.folders))
     print(f"Failures foreseen: {counts['foreseen']} of {counts['foreseen'] + counts['MISSED']}")
-    print(f"False alarms: {counts['FALSE ALARM']} of {counts['FALSE ALARM'] + counts['accepted']}")
+    print(f"False alarms: {counts['FALSE ALARM']} of {counts['FALSE ALARM'] + counts['accepted'] + counts['SILENT']}")
+    print(f"Built, and said to be computed wrongly: {counts['SILENT']}")
     print(f"Without a verdict: {counts['no verdict']}")
 
 
