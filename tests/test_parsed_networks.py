@@ -1,19 +1,14 @@
 """What the real TensorRT-RTX parser makes of a model, evaluated by the layers' documentation."""
 
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 from cases import Case, assert_same, load_model, run_model, trimmed
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
+from rtx_layers import Unmodelled
+from rtx_network import Network
 from test_repairs import CORPUS, FOR_RTX, HERE
-
-sys.path.append(str(Path(__file__).parents[1] / "tools"))
-
-from rtx_layers import Unmodelled  # noqa: E402
-from rtx_network import Network  # noqa: E402
 
 
 def runs(case):
