@@ -178,7 +178,9 @@ void Detections::align(Tensors& actual) const {
         std::optional<std::pair<double, size_t>> best;
         for (size_t other = row - (row % in_an_image), end = other + in_an_image; other < end; ++other) {
             const double gap = std::abs(actual[scores_].real_at(other) - scores.real_at(row));
-            if (is_taken[other] || !(gap <= near_tie * std::max(1.0, std::abs(scores.real_at(row))))) continue;
+            // A score that is further off than a tie may still be within its tolerance, and must not stop the rest.
+            const double apart = std::min(gap, std::abs(scores.real_at(other) - scores.real_at(row)));
+            if (is_taken[other] || !(apart <= near_tie * std::max(1.0, std::abs(scores.real_at(row))))) continue;
             std::pair<double, size_t> cost{gap, other};
             for (size_t i = 0; i < 4; ++i)
                 cost.first +=

@@ -37,6 +37,14 @@ TEST(Detections, OnlyNearTiesMaySwap) {
     EXPECT_THAT(aligned_labels({0.9, 0.5001, 0.5}, {1, 0, 2}), ElementsAre(1, 0, 2));
 }
 
+TEST(Detections, AnErrorInOneScoreDoesNotKeepOthersFromSwapping) {
+    const Tensors expected = detections({0.9, 0.5001, 0.5}, {0, 1, 2});
+    Tensors actual = detections({0.9005, 0.5001, 0.5}, {0, 2, 1});
+    Detections::find(expected).value().align(actual);
+    EXPECT_THAT(actual.at("c").integers(), ElementsAre(0, 1, 2));
+    EXPECT_NEAR(actual.at("b").real_at(0), 0.9005, 1e-6) << "the error is left for the comparison";
+}
+
 TEST(Detections, UnsortedScoresAreNoDetections) {
     EXPECT_FALSE(Detections::find(detections({0.5, 0.9, 0.1}, {0, 1, 2})));
 }
