@@ -121,3 +121,17 @@ def test_a_stored_int8_model_of_format_1_keeps_its_tolerance_and_calibration(trt
     verification = trtmend.json("verify", stored, stored, "--inputs=bright.npz")["verification"]
     assert verification["tolerance_share"] == 0.1
     assert verification["beyond_calibration"] == ["'x' ran from 9 to 9, but was calibrated from -1 to 1"]
+
+
+@pytest.mark.parametrize(("terms", "products"), [(32, 1), (16384, 0)])
+def test_a_long_sum_stays_fp32_since_an_engine_may_round_it_at_each_step(trtmend, terms, products):
+    model = trtmend.model(
+        f"""g (float[8,{terms}] x, float[{terms},8] w) => (float[8,8] y) <float steep = {{10}}> {{
+        sums = MatMul(x, w)  phases = Mul(sums, steep)  y = Sin(phases) }}"""
+    )
+    random = np.random.default_rng(0)
+    # FP16 holds these exactly, so only the sums are rounded.
+    x, w = (random.normal(size=shape).astype(np.float16).astype(np.float32) for shape in ((8, terms), (terms, 8)))
+    np.savez(trtmend.folder / "real.npz", x=x / 2 ** round(np.log2(terms) / 2 + 1), w=w)
+    [narrowed] = trtmend.json("fix", model, "--fp16", "--inputs=real.npz")["precision"]["types"]
+    assert narrowed["products"] == products

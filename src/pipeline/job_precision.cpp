@@ -39,7 +39,7 @@ bool Job::narrow(const fs::path& source, const fs::path& destination, const fs::
     size_t trials = 0;
     const auto passes = [&](const fs::path& model, const Precision& precision) {
         step(fmt::format("choosing what can be {}: trial {}", precision.text(), ++trials));
-        // The other half is left for the engine's own rounding, and for other inputs.
+        // The other half is left for other inputs, and for what the trial's rounding does not foresee.
         Tolerance tolerance = request_.verify_options.tolerance;
         tolerance.share = share_for(precision) / 2;
         return verifier().verify(*ModelCandidate(model, tolerance), tuning).verdict == Verification::Verdict::Equal;

@@ -11,6 +11,7 @@
 #include "io/model_file.h"
 #include "ir/walk.h"
 #include "precision/gauges.h"
+#include "precision/half_sums.h"
 #include "precision/halves.h"
 #include "precision/products.h"
 #include "precision/quantizing.h"
@@ -38,7 +39,9 @@ public:
         }
         const ScratchFolder scratch;
         const Ids chosen = choose([&](const Ids& tried) {
-            save_model(*rewritten(tried, precision), scratch / "trial.onnx");
+            const auto trial = rewritten(tried, precision);
+            if (result_.type == DataType::Float16) emulate_half_sums(*trial, tried);
+            save_model(*trial, scratch / "trial.onnx");
             return passes(scratch / "trial.onnx", precision);
         });
         result_.products = chosen.size();
