@@ -36,16 +36,23 @@ public:
         if (op == "Clip") inspect_clip();
         if (op == "Conv") inspect_convolution();
         if (op == "ConvTranspose") inspect_transposed_convolution();
+        if (op == "Dropout") inspect_dropout();
         if (op == "Einsum") inspect_einsum();
+        if (op == "Flatten") inspect_flatten();
         if (op == "GlobalLpPool")
             add(node_.integer("p", 2) % 2 != 0 && in(0).range.lo < 0, "odd-power", "an odd power of negative values");
         if (is_one_of(op, {"AveragePool", "LpPool", "MaxPool"})) inspect_pool();
         if (op == "MatMul")
             add(in(0).rank() == 1 && in(1).rank() > 2, "vector-by-batch", "a vector times a batch of matrices");
+        if (op == "Mod") inspect_modulo();
         if (op == "Pad") inspect_pad();
+        if (op == "Pow") add(is_float(in(0).type) && is_integer(in(1).type), "integer-exponent", "an integer exponent");
+        if (op == "QuantizeLinear" || op == "DequantizeLinear")
+            add(node_.integer("block_size", 0) > 0, "blocks", "scales by blocks");
         if (op.starts_with("Reduce")) inspect_reduction();
         if (op == "Resize") inspect_resize();
         if (op == "Resize" || op == "Upsample") inspect_scales();
+        if (op == "ReverseSequence") inspect_reversal();
         if (op == "RotaryEmbedding") add(has_dynamic_last_axis(), "dynamic-width", "a dynamic last axis");
         if (op == "Scatter" || op == "ScatterElements") inspect_scatter();
         if (op == "Shape") inspect_shape();
@@ -57,11 +64,8 @@ public:
             add(in(0).rank().value_or(4) != 4, "rank", "a cache whose rank is not 4");
             add(in(1).origin == Origin::Constant, "constant-update", "a constant update");
         }
-        if (op == "com.microsoft.MultiHeadAttention") {
-            const bool has_one_source = node_.input(0) == node_.input(1) && node_.input(0) == node_.input(2);
-            add(has_any({3, 4, 6, 7}) || has_more_outputs() || has_one_source, "extra-operands",
-                "a bias, a padding mask, a past, or one tensor as query, key and value");
-        }
+        if (op == "Trilu") add(in(0).rank() > 3, "rank", "more than three axes");
+        if (op == "com.microsoft.MultiHeadAttention") inspect_multi_head_attention();
         return found_;
     }
 
@@ -94,6 +98,17 @@ private:
             node_.integer("right_window_size", -1) >= 0 || (has_any({3}) && node_.integer("is_causal", 0) != 0);
         return (in(0).type == DataType::Float16 || in(0).type == DataType::BFloat16) && !has_extras &&
                width == head_width(2) && width >= 16 && width <= 256 && width % 8 == 0;
+    }
+
+    void inspect_multi_head_attention() {
+        const bool has_one_source = node_.input(0) == node_.input(1) && node_.input(0) == node_.input(2);
+        add(has_any({3, 4, 6, 7}) || has_more_outputs() || has_one_source, "extra-operands",
+            "a bias, a padding mask, a past, or one tensor as query, key and value");
+    }
+
+    void inspect_dropout() {
+        add(node_.outputs().size() > 1 && node_.input(0)->is_model_input(), "mask-of-input",
+            "a mask for an input of the model, which it renames");
     }
 
     void inspect_clip() {
@@ -147,7 +162,22 @@ private:
                !std::equal(before->begin(), before->end() - static_cast<std::ptrdiff_t>(count), after->begin());
     }
 
+    void inspect_flatten() {
+        const size_t rank = in(0).rank().value_or(3);
+        const bool is_idle = rank == 2 && std::abs(node_.integer("axis", 1)) == 1;
+        add(rank <= 2 && !is_idle, "few-axes", "an input of at most two axes");
+    }
+
+    void inspect_modulo() {
+        // The facts hold no tensor that has a NaN.
+        const auto divisor = node_.input(1)->constant() ? node_.input(1)->constant() : in(1).constant();
+        bool is_infinite = false;
+        for (size_t i = 0; divisor && i < divisor->size(); ++i) is_infinite |= std::isinf(divisor->real_at(i));
+        add(is_infinite, "infinite-divisor", "an infinite divisor");
+    }
+
     void inspect_pad() {
+        add(std::ranges::any_of(stored_pads(node_), [](int64_t pad) { return pad < 0; }), "crops", "negative pads");
         add(has_any({3}), "axes", "its input `axes`");
         add(changes_outer_axis(2), "outer-axis", "padding in front of the last two axes");
         add(has_any({2}) && !in(2).range.within(Range::of(0.0)), "fill", "a fill other than 0");
@@ -159,6 +189,14 @@ private:
 
     void inspect_reduction() {
         add(is_idle_reduction(node_, facts_), "no-axes", "noop_with_empty_axes=1 without axes");
+        add(lists_no_axis(node_) && !is_idle_reduction(node_, facts_), "empty-axes", "an empty list of axes");
+    }
+
+    void inspect_reversal() {
+        const Shape shape = parsed_shape(0);
+        const size_t batch = node_.integer("batch_axis", 1) == 0 ? 0 : 1;
+        add(shape.size() > 1 && !shape[batch].is_constant() && !unconditional_[node_.input(1)].static_shape(),
+            "dynamic-batch", "a dynamic batch");
     }
 
     void inspect_scatter() {
@@ -248,6 +286,16 @@ private:
 };
 
 }  // namespace
+
+Ints stored_pads(const Node& pad) {
+    const auto stored = pad.input(1) != nullptr ? pad.input(1)->constant() : std::nullopt;
+    return stored ? stored->integers() : pad.integers("pads");
+}
+
+bool lists_no_axis(const Node& reduction) {
+    const auto stored = reduction.input(1) != nullptr ? reduction.input(1)->constant() : std::nullopt;
+    return stored ? stored->size() == 0 : reduction.attribute("axes") != nullptr && reduction.integers("axes").empty();
+}
 
 bool is_idle_reduction(const Node& node, const Analysis& facts) {
     return node.integer("noop_with_empty_axes", 0) != 0 && node.integers("axes").empty() &&

@@ -14,6 +14,10 @@ struct Form {
 /// What the parser decides by a shape, it decides without the profile.
 std::vector<Form> forms_of(const Node& node, const Analysis& facts, const Analysis& unconditional);
 
+/// Empty if nodes compute them, which the parser reads in another way.
+Ints stored_pads(const Node& pad);
+/// Whether its axes are stated, as an empty list.
+bool lists_no_axis(const Node& reduction);
 /// Whether it is a reduction over no axis at all.
 bool is_idle_reduction(const Node& node, const Analysis& facts);
 

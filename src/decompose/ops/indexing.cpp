@@ -85,6 +85,13 @@ Values reverse_sequence(Recipe& r) {
     return {r.in(0).reshape(as_rows(shape, 2, shape[0] * shape[1])).gather(rows)};
 }
 
+Values flatten(Recipe& r) {
+    const Shape& shape = r.shape(0);
+    const int64_t stated = r.subject.integer("axis", 1);
+    const size_t axis = stated + (stated < 0 ? std::ssize(shape) : 0);
+    return {r.in(0).reshape({volume(shape, 0, axis), volume(shape, axis)})};
+}
+
 /// Before opset 15 a Shape has no `start` and `end`.
 Values part_of_shape(Recipe& r) {
     return {r.op("Slice", {r.op("Shape", r.subject.inputs()), r.ints({r.subject.integer("start", 0)}),
@@ -204,6 +211,7 @@ void add_indexing_recipes(Decompositions& all) {
     all.add({"Compress"}, compress);
     all.add({"CumSum"}, cumulative_sum);
     all.add({"EyeLike"}, eye_like);
+    all.add({"Flatten"}, flatten);
     all.add({"GatherElements"}, gather_elements);
     all.add({"GatherND"}, gather_nd);
     all.add({"Hardmax"}, hardmax);

@@ -44,9 +44,19 @@ Values log_sum_exp(Recipe& r) {
     return {r.subject.integer("keepdims", 1) != 0 || axes.empty() ? y : y.squeeze(axes)};
 }
 
+Values last_extreme(Recipe& r) {
+    if (!r.flag("select_last_index")) Recipe::refuse("it has no plainer form");
+    const size_t axis = r.axis(0);
+    const Expr& length = r.shape(0)[axis];
+    const Formula last = r.size(length - 1);
+    const Attributes attributes{{"axis", static_cast<int64_t>(axis)}, {"keepdims", r.subject.integer("keepdims", 1)}};
+    return {last - r.of(r.op(r.subject.op, {r.in(0).gather(last - r.count_to(length), axis)}, attributes))};
+}
+
 }  // namespace
 
 void add_reduction_recipes(Decompositions& all) {
+    all.add({"ArgMax", "ArgMin"}, last_extreme);
     all.add({"GlobalLpPool"}, global_lp_pool);
     all.add({"ReduceLogSumExp"}, log_sum_exp);
 }

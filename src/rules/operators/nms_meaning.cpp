@@ -6,6 +6,7 @@
 namespace trtmend {
 namespace {
 
+constexpr size_t most_boxes = 2;
 constexpr size_t score_threshold = 4;
 
 void detect(const Inspection& in, Faults& faults) {
@@ -20,6 +21,13 @@ void detect(const Inspection& in, Faults& faults) {
                  .limit = order,
                  .severity = scores.shape.value()[1].bounds().lo > 1 ? Severity::Error : Severity::Warning});
         }
+        const Limit* count = in.limit("nms/count-has-no-default");
+        if (count != nullptr && node->input(most_boxes) == nullptr) {
+            faults.push_back({.node = node,
+                              .summary = "it has no max_output_boxes_per_class, so ONNX selects nothing",
+                              .limit = count,
+                              .operand = most_boxes});
+        }
         const Limit* threshold = in.limit("nms/threshold-defaults-to-zero");
         if (threshold != nullptr && node->input(score_threshold) == nullptr && scores.range.lo <= 0) {
             faults.push_back(
@@ -32,6 +40,12 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+Outcome state_count(Workshop& /*shop*/, const Fault& fault) {
+    if (fault.operand != most_boxes) return declined();
+    fault.node->set_input(most_boxes, Emitter(*fault.node).ints({0}));
+    return repaired("states the default, 0");
+}
+
 Outcome state_threshold(Workshop& shop, const Fault& fault) {
     if (fault.operand != score_threshold) return declined();
     Node& node = *fault.node;
@@ -40,7 +54,7 @@ Outcome state_threshold(Workshop& shop, const Fault& fault) {
     // A score must lie above the threshold, which minus infinity never does.
     if (shop.facts[node.input(1)].range.lo <= lowest)
         node.set_input(1, e.op("Max", {node.input(1), e.real(lowest / 2)}));
-    if (node.input(2) == nullptr) node.set_input(2, e.ints({0}));
+    if (node.input(most_boxes) == nullptr) node.set_input(most_boxes, e.ints({0}));
     if (node.input(3) == nullptr) node.set_input(3, e.real(0));
     node.set_input(score_threshold, e.real(lowest));
     return repaired("states a threshold below every score");
@@ -58,10 +72,11 @@ Rule nms_meaning_rule() {
             "the other. Without a score threshold it takes 0. Equal scores come in no fixed order; `--static-shapes` "
             "avoids that.",
         .repair =
-            "An NMS of several classes is computed in plain operators, as for TM203. A missing threshold is stated.",
+            "An NMS of several classes is computed in plain operators, as for TM203. A missing threshold or count is "
+            "stated.",
         .advice = "Sort the detections afterwards, give a score threshold, and export again.",
         .detect = detect,
-        .strategies = {state_threshold},
+        .strategies = {state_count, state_threshold},
         .yields_to_bounds = true,
     };
 }

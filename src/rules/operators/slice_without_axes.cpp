@@ -14,13 +14,16 @@ std::optional<size_t> sliced_axis_count(const Node& slice, const Analysis& facts
 
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("slice-needs-axes");
+    const Limit* before_steps = in.limit("slice-needs-axes/before-steps");
     for (Node* node : in.nodes) {
-        if (limit == nullptr || !node->is("Slice") || node->input(3) != nullptr || node->attribute("axes") != nullptr)
-            continue;
+        if (!node->is("Slice") || node->input(3) != nullptr || node->attribute("axes") != nullptr) continue;
         const auto count = sliced_axis_count(*node, in.facts);
         const auto rank = in.facts[node->input(0)].rank();
-        if (count && rank && *count < *rank)
+        if (limit != nullptr && count && rank && *count < *rank) {
             faults.push_back({node, fmt::format("it has no axes, and slices only {} of {}", *count, *rank), limit});
+        } else if (before_steps != nullptr && node->input(4) != nullptr) {
+            faults.push_back({node, "it has steps, but no axes", before_steps});
+        }
     }
 }
 
@@ -48,7 +51,7 @@ Rule slice_without_axes_rule() {
         .title = "A Slice without axes covers only the leading axes",
         .problem =
             "Without axes, ONNX Runtime slices as many leading axes as there are starts. TensorRT expects a start for "
-            "every axis.",
+            "every axis, and older releases crash on steps without axes.",
         .repair = "The axes are stated.",
         .advice = "Give the Slice its axes input.",
         .detect = detect,

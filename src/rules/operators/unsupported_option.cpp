@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <limits>
 
+#include "base/text.h"
 #include "rewrite/emitter.h"
+#include "rewrite/opset.h"
 #include "rules/conditionals.h"
 #include "rules/decomposing.h"
 #include "rules/forms.h"
@@ -48,6 +51,13 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
+Outcome store_as_tensor(Workshop& /*shop*/, const Fault& fault) {
+    const auto tensor = fault.node->is("Constant") ? fault.node->output()->constant() : std::nullopt;
+    if (!tensor) return declined();
+    fault.node->attributes = {{"value", *tensor}};
+    return repaired("stores the numbers as a tensor");
+}
+
 /// The target knows the default only by its name before opset 20.
 Outcome omit_linear_mode(Workshop& /*shop*/, const Fault& fault) {
     if (!fault.node->is("GridSample") || fault.node->text("mode", "") != "linear") return declined();
@@ -62,6 +72,59 @@ Outcome drop_idle_reduction(Workshop& shop, const Fault& fault) {
         return declined();
     replace_node(node, {node.input(0)});
     return repaired("removes the node, which changes nothing");
+}
+
+Outcome omit_empty_axes(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.op.starts_with("Reduce") || !lists_no_axis(node) || is_idle_reduction(node, shop.facts))
+        return declined();
+    node.erase("axes");
+    node.set_inputs({node.input(0)});
+    return repaired("omits the list, which means all axes too");
+}
+
+Outcome cast_exponent(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.is("Pow")) return declined();
+    const DataType type = shop.facts[node.input(0)].type;
+    // An odd exponent that is rounded loses the sign. Beyond 2^24 any base but 1 and -1 overflows or vanishes.
+    if (bits_of(type) < 32 && !shop.facts[node.input(1)].range.within(exact_integers(type)))
+        return declined("its exponent is not known to be exact as a " + name_of(type));
+    node.set_input(1, Emitter(node).cast(node.input(1), type));
+    return repaired("casts the exponent to " + name_of(type));
+}
+
+Outcome crop_with_slices(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.is("Pad") || node.text("mode", "constant") != "constant" || node.input(3) != nullptr) return declined();
+    const Ints pads = stored_pads(node);
+    Ints added = pads;
+    for (int64_t& pad : added) pad = std::max<int64_t>(pad, 0);
+    if (added == pads || shop.facts[node.input(0)].rank() != pads.size() / 2) return declined();
+    if (shop.model.opset() < opset_of_repairs) return use_opset_of_repairs(shop);
+    // Padding comes first, since a crop may reach into what the other side adds.
+    Emitter e(node);
+    Values inputs = node.inputs();
+    inputs[1] = e.ints(added);
+    Value* x = std::ranges::max(added) > 0 ? e.op("Pad", inputs) : node.input(0);
+    for (size_t axis = 0; axis < pads.size() / 2; ++axis) {
+        const int64_t before = std::min<int64_t>(pads[axis], 0);
+        const int64_t after = std::min<int64_t>(pads[axis + (pads.size() / 2)], 0);
+        if (before + after < 0) x = e.slice(x, axis, -before, after < 0 ? after : std::numeric_limits<int32_t>::max());
+    }
+    replace_node(node, {x});
+    return repaired("crops with Slice");
+}
+
+Outcome negate_for_smallest(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.is("TopK") || node.integer("largest", 1) != 0) return declined();
+    if (!is_float(shop.facts[node.input(0)].type)) return declined("it sorts integers");
+    Emitter e(node);
+    Node& largest = e.node("TopK", {e.op("Neg", {node.input(0)}), node.input(1)}, node.attributes, 2);
+    largest.erase("largest");
+    replace_node(node, {e.op("Neg", {largest.output(0)}), largest.output(1)});
+    return repaired("takes the largest of the negated values");
 }
 
 Outcome state_kernel(Workshop& shop, const Fault& fault) {
@@ -108,12 +171,21 @@ Outcome leave_the_branch(Workshop& shop, const Fault& fault) {
 
 Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
     const Values& outputs = fault.node->outputs();
-    // The outputs of a BatchNormalization say how it computes.
-    if (outputs.size() < 2 || fault.node->is("BatchNormalization") ||
+    // These need their outputs, or compute by their number.
+    if (outputs.size() < 2 || is_one_of(fault.node->op, {"BatchNormalization", "Split", "TopK"}) ||
         std::any_of(outputs.begin() + 1, outputs.end(), is_used))
         return declined();
     fault.node->set_outputs({outputs[0]});
     return repaired_at({fault.node}, "drops the outputs that nothing reads");
+}
+
+Outcome copy_input(Workshop& /*shop*/, const Fault& fault) {
+    Node& node = *fault.node;
+    if (!node.is("Dropout") || !node.input(0)->is_model_input()) return declined();
+    Node& copy = Emitter(node).node("Identity", {node.input(0)});
+    copy.is_new = false;  // Or tidy() would merge it away.
+    node.set_input(0, copy.output());
+    return repaired("gives it a copy of the input");
 }
 
 }  // namespace
@@ -134,8 +206,9 @@ Rule unsupported_option_rule() {
             "neither can fail.",
         .advice = "Export the model without this option.",
         .detect = detect,
-        .strategies = {fold_node, omit_linear_mode, drop_idle_reduction, state_kernel, state_padding, state_steps,
-                       leave_the_branch, drop_unused_outputs, use_plainer_operators},
+        .strategies = {store_as_tensor, fold_node, omit_linear_mode, drop_idle_reduction, omit_empty_axes,
+                       cast_exponent, negate_for_smallest, crop_with_slices, state_kernel, state_padding, state_steps,
+                       leave_the_branch, drop_unused_outputs, copy_input, use_plainer_operators},
         .yields_to_bounds = true,
     };
 }
