@@ -85,7 +85,7 @@ def fix(contest: Contest, kind: str, options: argparse.Namespace) -> None:
 
 
 def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
-    """An engine that is not shown to match the original is marked, and its row says so."""
+    """An engine that is not shown to match the original is marked, and its row says so. Its outputs are kept."""
     case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
     engine = Path(f"{stem}.{kind}.engine")
     # With one timing cache, two builds of one model choose the same kernels.
@@ -102,6 +102,7 @@ def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
     command += ["--max-retries=0"]
     execute(*command, *shared, f"--timingCacheFile={cache}", "--tacticSources=-CUDNN")
     command = [options.trtmend, "verify", case.path, engine, "--inputs", f"{stem}.npz", "--verify-seconds=0"]
+    command.append(f"--save-outputs={stem}.{kind}.outputs")
     if execute(*command, *shared, *(flag for flag in flags if flag == "--fp16")):
         mark.unlink()
 

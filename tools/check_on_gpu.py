@@ -112,7 +112,8 @@ def main() -> int:
         sys.path.append(str(options.judge.parent))
 
     def applies(case: Any) -> bool:
-        return not case.header or (options.target in case.header["target"] and case.header["expect"] != ["open"])
+        targets = case.header.get("target", [])  # A fixture of a remedy has none.
+        return not case.header or (options.target in targets and case.header["expect"] != ["open"])
 
     chosen = list(filter(applies, map(cases.Case.load, options.paths)))
     print("case\tseconds\trepairs\tsamples\tverdict")

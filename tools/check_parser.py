@@ -3,39 +3,18 @@
 """
 
 import argparse
-import subprocess
-import tempfile
 import warnings
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
 import onnxruntime as ort
-from onnx.reference import ReferenceEvaluator
 from operator_variants import Variant, all_variants
 from rtx_layers import Unmodelled
 from rtx_network import Network, Refused
+from variant_checks import Child, is_right, repaired, right_results
 
 ROOT = Path(__file__).resolve().parents[1]
-
-
-def right_results(variant: Variant) -> list[list[Any]]:
-    """By ONNX Runtime and, as a second opinion where a result may vary, by ONNX's reference."""
-    results = []
-    with suppress(Exception):
-        for runtime in (ort.InferenceSession, ReferenceEvaluator):
-            results.append(list(map(np.asarray, runtime(variant.model.SerializeToString()).run(None, variant.sample))))
-    return results
-
-
-def is_close(got: Any, want: Any) -> bool:
-    tolerance = 1e-2 if want.dtype == np.float16 else 1e-3
-    return bool(got.shape == want.shape and np.allclose(got, want, tolerance, tolerance / 10, equal_nan=True))
 
 
 def parsed(model: Any, variant: Variant, results: list[list[Any]]) -> str:
@@ -47,34 +26,7 @@ def parsed(model: Any, variant: Variant, results: list[list[Any]]) -> str:
         return "not modelled"
     except IndexError:
         return "wrong"
-    got = [outputs[output.name] for output in variant.model.graph.output]
-    return "right" if any(all(map(is_close, got, result)) for result in results) else "wrong"
-
-
-def repaired(variant: Variant, trtmend: Path, *flags: str) -> Any:
-    """Nothing unless trtmend exits 0."""
-    command = [str(trtmend), "fix", "model.onnx", "-o", "fixed.onnx", "--target=rtx", *flags]
-    (declared,) = variant.model.graph.input
-    if any(dim.dim_param for dim in declared.type.tensor_type.shape.dim):
-        command.append(f"--shapes={declared.name}:{'x'.join(map(str, variant.sample[declared.name].shape))}")
-    with tempfile.TemporaryDirectory() as folder:
-        onnx.save(variant.model, f"{folder}/model.onnx")
-        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        return None if done.returncode else onnx.load(f"{folder}/fixed.onnx")
-
-
-class Child:
-    """The parser and ONNX Runtime can crash."""
-
-    def __init__(self) -> None:
-        self.pool = ProcessPoolExecutor(1)
-
-    def call(self, function: Any, *arguments: object) -> Any:
-        try:
-            return self.pool.submit(function, *arguments).result()
-        except BrokenProcessPool:
-            self.pool = ProcessPoolExecutor(1)
-            return None
+    return "right" if is_right(outputs, variant, results) else "wrong"
 
 
 def verdicts(variant: Variant, trtmend: Path, child: Child) -> tuple[str, str]:
@@ -82,10 +34,10 @@ def verdicts(variant: Variant, trtmend: Path, child: Child) -> tuple[str, str]:
     if not (results := child.call(right_results, variant)):
         return "not run by ONNX Runtime", ""
     before = child.call(parsed, variant.model, variant, results) or "refused"
-    fixed = repaired(variant, trtmend, "--no-verify")
+    fixed = repaired(variant, trtmend, "rtx", "--no-verify")
     after = (child.call(parsed, fixed, variant, results) or "refused") if fixed else "reported"
     # Verifying them all would take an hour.
-    return before, "reported" if after == "wrong" and not repaired(variant, trtmend) else after
+    return before, "reported" if after == "wrong" and not repaired(variant, trtmend, "rtx") else after
 
 
 def main() -> None:

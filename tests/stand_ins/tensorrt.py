@@ -75,7 +75,7 @@ class Builder:
         self.create_builder_config = self.create_optimization_profile = Config
 
     def create_network(self, _flags):
-        return SimpleNamespace()
+        return SimpleNamespace(num_layers=0)
 
     def build_serialized_network(self, network, config):
         graph = network.model.graph
