@@ -6,8 +6,10 @@
 namespace trtmend {
 
 Outcome use_opset_of_repairs(Workshop& shop) {
-    if (const Refusal refusal = raise_to_opset_of_repairs(shop.model, shop.facts)) return declined(*refusal);
-    return {true, "rewrites the model in opset 11, which its repair needs", true};
+    return shop.rewrite_model([](Workshop& whole) -> Outcome {
+        if (const Refusal refusal = raise_to_opset_of_repairs(whole.model, whole.facts)) return declined(*refusal);
+        return {true, "rewrites the model in opset 11, which its repair needs", true};
+    });
 }
 
 Outcome use_plainer_operators(Workshop& shop, const Fault& fault) {

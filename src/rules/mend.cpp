@@ -20,6 +20,8 @@ namespace {
 constexpr size_t spare_rounds = 2000;
 constexpr size_t rounds_per_node = 4;
 constexpr size_t most_lowerings = 200;
+/// Some repairs take one axis at a time, or prepare for another.
+constexpr size_t most_repairs_of_a_fault = 32;
 constexpr size_t most_copied_nodes = 10000;
 
 bool is_gone(const Fault& fault) {
@@ -90,6 +92,11 @@ private:
 
     bool is_at_limit() const { return result_.repairs.size() >= most_repairs_; }
 
+    void update_facts(const std::vector<Node*>& nodes) {
+        knowledge_.update(model_, nodes);
+        declined_rewrites_.clear();
+    }
+
     void repair_until_stable() {
         // A fault takes a few rounds at most, so more mean that repairs undo each other.
         const size_t most_rounds = std::min(limits::rounds, spare_rounds + rounds_per_node * first_node_count_);
@@ -119,7 +126,7 @@ private:
             std::optional<Task> task;
             bool is_repaired = false;
             for (size_t step = 0; step < most_lowerings && node->graph != nullptr && !is_at_limit(); ++step) {
-                if (std::exchange(is_outdated, false)) knowledge_.update(model_, all_nodes(model_.graph));
+                if (std::exchange(is_outdated, false)) update_facts(all_nodes(model_.graph));
                 if (!task) {
                     const Fault fault{node, "the builder refuses it, or something near it"};
                     task = {&rule_of_remedies(), fault, add_finding(rule_of_remedies(), fault, knowledge_.assumed())};
@@ -159,7 +166,7 @@ private:
     /// Returns whether it repaired anything.
     bool run_round() {
         const std::vector<Node*> nodes = all_nodes(model_.graph);
-        knowledge_.update(model_, nodes);
+        update_facts(nodes);
         const std::vector<Task> tasks =
             detect({model_, target_, nodes, knowledge_.hinted(), knowledge_.unconditional()});
         if (tasks.empty()) return false;
@@ -182,6 +189,10 @@ private:
             if (is_at_limit() || (only_rule != nullptr && task.rule != only_rule)) break;
             if (is_gone(task.fault) || disturbed_.contains(task.fault.node) || disturbed_.contains(task.fault.blamed()))
                 continue;
+            if (times_repaired_[task.finding] >= most_repairs_of_a_fault) {
+                record(task, declined("the fault comes back after each repair; please report this"));
+                continue;
+            }
             const bool is_dead_error = unused.contains(task.fault.blamed()) && task.fault.severity == Severity::Error;
             std::vector<Strategy> strategies = task.rule->strategies;
             if (task.fault.severity == Severity::Error) strategies.insert(strategies.begin(), drop_untaken_branch);
@@ -189,6 +200,7 @@ private:
             const Outcome outcome =
                 is_dead_error ? repaired("removes the node, on which no output depends") : attempt(task, strategies);
             record(task, outcome);
+            if (outcome.is_done) ++times_repaired_[task.finding];
             if (!outcome.is_done || !outcome.outdates_facts) continue;
             if (outcome.disturbed.empty()) break;
             only_rule = task.rule;
@@ -274,7 +286,7 @@ private:
 
     Outcome apply(const std::function<Outcome(Workshop&)>& repair, const Analysis& facts, bool are_best_facts) {
         ledger_.may_assume = are_best_facts;
-        Workshop shop{model_, target_, facts, budget_, ledger_, rules_, &disturbed_};
+        Workshop shop{model_, target_, facts, budget_, ledger_, rules_, &disturbed_, &declined_rewrites_};
         first_new_node_ = model_.node_count();
         Outcome outcome;
         try {
@@ -296,10 +308,13 @@ private:
     std::vector<const Rule*> rules_;
     size_t most_repairs_;
     BoundLedger ledger_;
+    DeclinedRewrites declined_rewrites_;
     size_t first_node_count_ = model_.node_count();
     size_t lowerings_ = 0;
     size_t budget_ = most_copied_nodes;
     std::map<std::tuple<std::string_view, size_t, size_t, size_t, size_t>, size_t> known_;
+    /// By finding.
+    std::map<size_t, size_t> times_repaired_;
     /// Of the latest repair.
     size_t first_new_node_ = 0;
     /// For the findings that get drawings, which are the first.

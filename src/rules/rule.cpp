@@ -6,6 +6,15 @@
 
 namespace trtmend {
 
+Outcome Workshop::rewrite_model(ModelRewrite rewrite) {
+    if (declined_rewrites == nullptr) return rewrite(*this);
+    auto& reasons = (*declined_rewrites)[&facts];
+    if (const auto known = reasons.find(rewrite); known != reasons.end()) return declined(known->second);
+    Outcome outcome = rewrite(*this);
+    if (!outcome.is_done) reasons[rewrite] = outcome.text;
+    return outcome;
+}
+
 const std::vector<Rule>& all_rules() {
     static const std::vector<Rule> rules = [] {
         std::vector<Rule> all;

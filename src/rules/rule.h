@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -40,7 +41,9 @@ struct Fault {
     Node* blamed() const { return chain.empty() ? node : chain.back(); }
 };
 
+struct Outcome;
 struct Rule;
+struct Workshop;
 
 using Faults = std::vector<Fault>;
 
@@ -64,6 +67,11 @@ struct Inspection {
     }
 };
 
+/// A repair whose result does not depend on the fault that asks for it.
+using ModelRewrite = Outcome (*)(Workshop&);
+/// Why each declined, with which facts.
+using DeclinedRewrites = std::map<const Analysis*, std::map<ModelRewrite, std::string>>;
+
 /// What a repair works with. Each strategy is tried with facts that hold for all inputs, and only then with the
 /// profile's; if that succeeds, the driver guards the model. So a strategy takes every proof from `facts`, and need not
 /// know which they are.
@@ -78,6 +86,11 @@ struct Workshop {
     std::span<const Rule* const> rules;
     /// The nodes whose facts this round's repairs have outdated, if any.
     const std::set<const Node*>* disturbed = nullptr;
+    /// Those since the facts were last worked out, if they are kept.
+    DeclinedRewrites* declined_rewrites = nullptr;
+
+    /// One that has declined is not tried again, since every fault would pay for a walk over the model.
+    Outcome rewrite_model(ModelRewrite rewrite);
 
     bool knows(const std::vector<Node*>& nodes) const {
         return std::ranges::all_of(nodes, [&](const Node* node) {

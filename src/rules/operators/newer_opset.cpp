@@ -35,7 +35,7 @@ Outcome move_axis_last(Workshop& shop, const Fault& fault) {
     return {true, "moves its axis to the end, where all opsets agree", true};
 }
 
-Outcome avoid_later_forms(Workshop& shop, const Fault& /*fault*/) {
+Outcome avoid_later_forms(Workshop& shop) {
     if (shop.target.limit("newest-opset/11") == nullptr) return declined();
     const auto has_later_form = [&](const Node& node) {
         if (node.is("Shape")) return !node.attributes.empty();
@@ -47,10 +47,15 @@ Outcome avoid_later_forms(Workshop& shop, const Fault& /*fault*/) {
     return has_changed ? Outcome{true, "rewrites the nodes whose form opset 11 lacks", true} : declined();
 }
 
-Outcome use_older_opset(Workshop& shop, const Fault& /*fault*/) {
+Outcome use_older_opset(Workshop& shop) {
     const int opset = shop.target.limit("newest-opset/11") != nullptr ? 11 : 17;
     if (const Refusal refusal = lower_opset(shop.model, opset, shop.facts)) return declined(*refusal);
     return {true, fmt::format("rewrites the model in opset {}", opset), true};
+}
+
+template <ModelRewrite Rewrite>
+Outcome for_whole_model(Workshop& shop, const Fault& /*fault*/) {
+    return shop.rewrite_model(Rewrite);
 }
 
 }  // namespace
@@ -69,7 +74,7 @@ Rule newer_opset_rule() {
             "TensorRT 7, if every node has an exact form there.",
         .advice = "Export the model with opset 17, or 11 for TensorRT 7.",
         .detect = detect,
-        .strategies = {move_axis_last, avoid_later_forms, use_older_opset},
+        .strategies = {move_axis_last, for_whole_model<avoid_later_forms>, for_whole_model<use_older_opset>},
     };
 }
 
