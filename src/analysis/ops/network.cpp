@@ -242,6 +242,12 @@ void normalization(Inference& n) {
     n.unify(shape[1], n.shape(1)[0]);
 }
 
+/// ONNX infers nothing for these, since functions define them.
+void normalization_by_function(Inference& n) {
+    n.doubt();
+    n.out().shape = n.shape(0);
+}
+
 }  // namespace
 
 void add_network_rules(OperatorRules& rules) {
@@ -256,6 +262,7 @@ void add_network_rules(OperatorRules& rules) {
     rules.add({"RoiAlign"}, roi_align);
     rules.add({"STFT"}, short_time_fourier);
     rules.add({"BatchNormalization", "LayerNormalization"}, normalization);
+    rules.add({"GroupNormalization", "MeanVarianceNormalization"}, normalization_by_function);
 }
 
 }  // namespace trtmend

@@ -22,6 +22,19 @@ bool has_wildcard_for_channels(const Value* value, const Analysis& facts) {
     return false;
 }
 
+/// TensorRT takes a length from the constant of an element-wise operator, but not from a slope or an Expand's shape.
+bool has_channels_only_by_broadcast(const Value* value, const Analysis& facts) {
+    for (const Node* maker = value->producer; maker != nullptr; maker = maker->input(0)->producer) {
+        const bool broadcasts = maker->is("PRelu") || maker->is("Expand");
+        const bool has_one_operand =
+            std::ranges::all_of(maker->inputs(), [&](const Value* input) { return input == maker->input(0); });
+        if (!(broadcasts || has_one_operand) || facts[maker->input(0)].rank() != facts[value].rank()) return false;
+        const Expr& channels = facts[maker->input(0)].shape.value()[1];
+        if (channels != facts[value].shape.value()[1]) return broadcasts && !channels.is_constant();
+    }
+    return false;
+}
+
 void detect(const Inspection& in, Faults& faults) {
     for (Node* node : in.nodes) {
         const bool is_transposed = node->is("ConvTranspose");
@@ -30,7 +43,10 @@ void detect(const Inspection& in, Faults& faults) {
         // The parser refuses a ConvTranspose before there is a profile. A Conv waits for the builder.
         const Analysis& facts = is_transposed ? in.unconditional : in.facts;
         const Shape shape = facts[node->input(0)].shape.value_or(Shape{});
-        if (shape.size() < 3 || (shape[1].is_constant() && !has_wildcard_for_channels(node->input(0), facts))) continue;
+        if (shape.size() < 3) continue;
+        if (shape[1].is_constant() && !has_wildcard_for_channels(node->input(0), facts) &&
+            !has_channels_only_by_broadcast(node->input(0), facts))
+            continue;
         faults.push_back({.node = node,
                           .summary = "the target cannot tell how many channels its input has",
                           .limit = limit,
