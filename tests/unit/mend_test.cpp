@@ -1,7 +1,8 @@
 // The driver, with rules that misbehave.
 
-#include "rewrite/emitter.h"
 #include "rules/mend.h"
+
+#include "rewrite/emitter.h"
 #include "support.h"
 
 namespace trtmend {
