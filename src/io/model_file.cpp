@@ -99,7 +99,7 @@ Error invalid_model(const fs::path& path, std::string_view reason) {
 }
 
 /// Editors on Windows add a byte order mark, and PowerShell's `>` writes UTF-16.
-std::string_view plain_text(std::string_view text, const fs::path& path) {
+std::string plain_text(std::string_view text, const fs::path& path) {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
         throw bad_input("{} is saved as UTF-16. Save it as UTF-8.", path.string());
     }
@@ -111,7 +111,10 @@ std::string_view plain_text(std::string_view text, const fs::path& path) {
         if ((c == '}' || c == ')') && depth > 0) --depth;
         if (depth > brackets_per_level * limits::nesting) throw too_deep();
     }
-    return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+    std::string plain(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0));
+    // The parser ends a comment only at a line feed.
+    if (!contains(plain, "\n")) std::ranges::replace(plain, '\r', '\n');
+    return plain;
 }
 
 std::optional<std::string> subgraph_mismatch(const Node& node) {

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "io/model_encoder.h"
 #include "io/model_file.h"
 #include "io/numpy_file.h"
@@ -21,6 +22,15 @@ TEST(ModelFile, ASavedModelReadsBackTheSame) {
         EXPECT_TRUE(encode_model(*read_model(scratch / "saved.onnx")).flatten() ==
                     map_file(scratch / "saved.onnx").view)
             << file;
+    }
+}
+
+TEST(ModelFile, TextIsReadWithAnyLineEnding) {
+    const std::string text =
+        "# A comment\n<ir_version: 8, opset_import: [\"\" : 17]>\ng (float x) => (float y) {\ny = Sin(x) }";
+    for (const char* ending : {"\r\n", "\r"}) {
+        EXPECT_TRUE(encode_model(*model_from_text(replace_all(text, "\n", ending))).flatten() ==
+                    encode_model(*model_from_text(text)).flatten());
     }
 }
 
