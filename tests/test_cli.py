@@ -200,3 +200,9 @@ def test_the_model_may_follow_a_list_of_inputs(trtmend):
         np.save(trtmend.folder / name, np.zeros((1, 32, 32, 3), np.uint8))
     report = trtmend.json("fix", "--target=rtx", "--inputs", "a.npy", "b.npy", trtmend.example)
     assert report["verification"]["given_inputs"] == 2
+
+
+@pytest.mark.parametrize("op", ["Mod", "Pad", "ReduceSum"])
+def test_strings_in_the_place_of_numbers_are_reported_by_their_type(trtmend, op):
+    model = trtmend.model(f'g (float[3,2] x) => (float[?,?] y) <string[1] words = {{"a"}}> {{ y = {op}(x, words) }}')
+    assert "'words' is string" in trtmend("check", model, "--target=8.5", code=1).stdout

@@ -28,6 +28,8 @@ enum class DataType : int32_t {
     BFloat16 = 16,
 };
 
+inline constexpr double largest_fp16 = 65504;
+
 /// The name in ONNX's text syntax: "float", "uint8".
 std::string name_of(DataType type);
 /// 0 for strings and unknown types.

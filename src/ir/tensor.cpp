@@ -127,6 +127,14 @@ Ints Tensor::integers() const {
     return values;
 }
 
+bool Tensor::has_infinity() const {
+    if (!is_float(type)) return false;
+    for (size_t i = 0, count = size(); i < count; ++i) {
+        if (std::isinf(real_at(i))) return true;
+    }
+    return false;
+}
+
 Tensor Tensor::cast(DataType to) const {
     if (to == type) return *this;
     if (is_integer(type) && is_integer(to)) return of_integers(to, dims, integers());

@@ -33,6 +33,7 @@ struct Tensor {
     int64_t integer_at(size_t index) const;
     double real_at(size_t index) const;
     Ints integers() const;
+    bool has_infinity() const;
     /// Converts as ONNX's Cast does: integers wrap around.
     Tensor cast(DataType to) const;
 };

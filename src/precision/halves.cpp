@@ -13,7 +13,6 @@
 namespace trtmend {
 namespace {
 
-constexpr double largest_fp16 = 65504;
 constexpr double smallest_normal_fp16 = 6.1e-5;
 constexpr double headroom = 4;
 

@@ -171,9 +171,7 @@ private:
     void inspect_modulo() {
         // The facts hold no tensor that has a NaN.
         const auto divisor = node_.input(1)->constant() ? node_.input(1)->constant() : in(1).constant();
-        bool is_infinite = false;
-        for (size_t i = 0; divisor && i < divisor->size(); ++i) is_infinite |= std::isinf(divisor->real_at(i));
-        add(is_infinite, "infinite-divisor", "an infinite divisor");
+        add(divisor && divisor->has_infinity(), "infinite-divisor", "an infinite divisor");
     }
 
     void inspect_pad() {
@@ -189,7 +187,7 @@ private:
 
     void inspect_reduction() {
         add(is_idle_reduction(node_, facts_), "no-axes", "noop_with_empty_axes=1 without axes");
-        add(lists_no_axis(node_) && !is_idle_reduction(node_, facts_), "empty-axes", "an empty list of axes");
+        add(reduces_all_by_empty_list(node_, facts_), "empty-axes", "an empty list of axes");
     }
 
     void inspect_reversal() {
@@ -285,16 +283,20 @@ private:
     std::vector<Form> found_;
 };
 
-}  // namespace
-
-Ints stored_pads(const Node& pad) {
-    const auto stored = pad.input(1) != nullptr ? pad.input(1)->constant() : std::nullopt;
-    return stored ? stored->integers() : pad.integers("pads");
+/// A list that is the second input or, in older opsets, this attribute. Nothing if it is omitted or computed.
+std::optional<Ints> stored_list(const Node& node, std::string_view attribute) {
+    const auto stored = node.input(1) != nullptr ? node.input(1)->constant() : std::nullopt;
+    if (stored && is_numeric(stored->type)) return stored->integers();
+    if (node.attribute(attribute) == nullptr) return std::nullopt;
+    return node.integers(attribute);
 }
 
-bool lists_no_axis(const Node& reduction) {
-    const auto stored = reduction.input(1) != nullptr ? reduction.input(1)->constant() : std::nullopt;
-    return stored ? stored->size() == 0 : reduction.attribute("axes") != nullptr && reduction.integers("axes").empty();
+}  // namespace
+
+Ints stored_pads(const Node& pad) { return stored_list(pad, "pads").value_or(Ints{}); }
+
+bool reduces_all_by_empty_list(const Node& node, const Analysis& facts) {
+    return stored_list(node, "axes") == Ints{} && !is_idle_reduction(node, facts);
 }
 
 bool is_idle_reduction(const Node& node, const Analysis& facts) {

@@ -16,8 +16,8 @@ std::vector<Form> forms_of(const Node& node, const Analysis& facts, const Analys
 
 /// Empty if nodes compute them, which the parser reads in another way.
 Ints stored_pads(const Node& pad);
-/// Whether its axes are stated, as an empty list.
-bool lists_no_axis(const Node& reduction);
+/// Whether a reduction states its axes as an empty list, and means all of them.
+bool reduces_all_by_empty_list(const Node& node, const Analysis& facts);
 /// Whether it is a reduction over no axis at all.
 bool is_idle_reduction(const Node& node, const Analysis& facts);
 

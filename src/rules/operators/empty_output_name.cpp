@@ -54,9 +54,8 @@ Rule empty_output_name_rule() {
         .title = "An omitted output is listed with an empty name",
         .problem =
             "The parser sorts the nodes as if the empty name were a tensor's. Two such outputs are then \"not "
-            "unique\", "
-            "and one behind a node with an omitted input makes a \"cycle\". A recurrence that returns only its last "
-            "state has such an output.",
+            "unique\", and one behind a node with an omitted input makes a \"cycle\". A recurrence that returns only "
+            "its last state has such an output.",
         .repair = "Empty names at the end of the list are dropped, and the other outputs get names.",
         .advice = "Give the output a name.",
         .detect = detect,

@@ -12,31 +12,28 @@ namespace {
 
 /// Zero for a type that the target lacks.
 double largest_of(DataType type) {
-    constexpr double largest_half = 65504;
-    if (type == DataType::Float16) return largest_half;
+    if (type == DataType::Float16) return largest_fp16;
     return type == DataType::Float ? std::numeric_limits<float>::max() : 0;
 }
 
 bool is_one_infinity(const Facts& facts) {
     const auto tensor = facts.constant();
-    return tensor && tensor->size() == 1 && largest_of(tensor->type) > 0 && std::isinf(tensor->real_at(0));
+    return tensor && tensor->size() == 1 && largest_of(tensor->type) > 0 && tensor->has_infinity();
 }
 
 bool holds_infinity(const Value& value, const Facts& facts) {
     const auto tensor = value.constant();
-    for (size_t i = 0, count = tensor ? tensor->size() : 0; i < count; ++i) {
-        if (std::isinf(tensor->real_at(i))) return true;
-    }
-    return facts.range.lo == facts.range.hi && std::isinf(facts.range.lo);
+    return (tensor && tensor->has_infinity()) || (facts.range.lo == facts.range.hi && std::isinf(facts.range.lo));
 }
+
+bool is_subgraph_input(const Value& value) { return value.is_input() && !value.is_model_input(); }
 
 /// The values that an infinite constant may fill. What enters or leaves a subgraph counts among them.
 ValueSet filled_with_infinity(const Inspection& in) {
     ValueSet filled(in.model);
     const auto is_filled = [&](const Value* value) {
         if (value == nullptr || !is_float(in.facts[value].type)) return false;
-        return filled.contains(value) || (value->is_input() && !value->is_model_input()) ||
-               holds_infinity(*value, in.facts[value]);
+        return filled.contains(value) || is_subgraph_input(*value) || holds_infinity(*value, in.facts[value]);
     };
     for (const Node* node : in.nodes) {
         if (is_one_of(node->op, {"Conv", "ConvTranspose", "Exp", "Gemm", "MatMul", "Sigmoid", "Softmax"})) continue;
@@ -50,11 +47,10 @@ ValueSet filled_with_infinity(const Inspection& in) {
 
 void detect(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("finite-infinity");
+    if (limit == nullptr) return;
     std::optional<ValueSet> filled;
     for (Node* node : in.nodes) {
-        if (limit == nullptr ||
-            !is_one_of(qualified_op(*node), {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}))
-            continue;
+        if (!is_one_of(qualified_op(*node), {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})) continue;
         for (const size_t side : {0, 1}) {
             const Value* other = node->input(1 - side);
             const Facts& facts = in.facts[other];
@@ -64,7 +60,7 @@ void detect(const Inspection& in, Faults& faults) {
                 continue;
             if (!filled) filled = filled_with_infinity(in);
             // The target changes both constants alike, and the repair would part them.
-            if (filled->contains(other) || (other->is_input() && !other->is_model_input())) continue;
+            if (filled->contains(other) || is_subgraph_input(*other)) continue;
             faults.push_back({.node = node,
                               .summary = "it compares with an infinite constant, which the target takes for finite",
                               .limit = limit,

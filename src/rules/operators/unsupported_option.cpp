@@ -76,8 +76,7 @@ Outcome drop_idle_reduction(Workshop& shop, const Fault& fault) {
 
 Outcome omit_empty_axes(Workshop& shop, const Fault& fault) {
     Node& node = *fault.node;
-    if (!node.op.starts_with("Reduce") || !lists_no_axis(node) || is_idle_reduction(node, shop.facts))
-        return declined();
+    if (!node.op.starts_with("Reduce") || !reduces_all_by_empty_list(node, shop.facts)) return declined();
     node.erase("axes");
     node.set_inputs({node.input(0)});
     return repaired("omits the list, which means all axes too");
