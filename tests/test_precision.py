@@ -135,3 +135,18 @@ def test_a_long_sum_stays_fp32_since_an_engine_may_round_it_at_each_step(trtmend
     np.savez(trtmend.folder / "real.npz", x=x / 2 ** round(np.log2(terms) / 2 + 1), w=w)
     [narrowed] = trtmend.json("fix", model, "--fp16", "--inputs=real.npz")["precision"]["types"]
     assert narrowed["products"] == products
+
+
+@pytest.mark.parametrize(("relabelled", "products"), [(5, 1), (6, 0)])
+def test_the_choice_leaves_half_of_the_unpaired_detections_for_the_engine(trtmend, relabelled, products):
+    model = trtmend.model(
+        """g (float[100,32] x, float[32,1] w, float[100,4] corners, float[100] ranks)
+        => (float[100,4] boxes, float[100] scores, int32[100,1] labels) {
+        sums = MatMul(x, w)  labels = Cast <to = 6> (sums)  boxes = Relu(corners)  scores = Relu(ranks) }"""
+    )
+    x = np.zeros((100, 32), np.float32)
+    x[:, 0] = np.where(np.arange(100) < relabelled, 0.99999, 0.5)  # FP16 rounds the first to 1.
+    corners, ranks = np.arange(400, dtype=np.float32).reshape(100, 4), np.linspace(0.9, 0.1, 100, dtype=np.float32)
+    np.savez(trtmend.folder / "real.npz", x=x, w=np.ones((32, 1), np.float32), corners=corners, ranks=ranks)
+    [narrowed] = trtmend.json("fix", model, "--fp16", "--inputs=real.npz")["precision"]["types"]
+    assert narrowed["products"] == products

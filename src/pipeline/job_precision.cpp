@@ -42,6 +42,7 @@ bool Job::narrow(const fs::path& source, const fs::path& destination, const fs::
         // The other half is left for other inputs, and for what the trial's rounding does not foresee.
         Tolerance tolerance = request_.verify_options.tolerance;
         tolerance.share = share_for(precision) / 2;
+        tolerance.unpaired_share /= 2;
         return verifier().verify(*ModelCandidate(model, tolerance), tuning).verdict == Verification::Verdict::Equal;
     };
     step("measuring the ranges of the tensors");

@@ -17,6 +17,8 @@ struct Tolerance {
     /// For arithmetic in less than FP32. The default atol is then at least this share of the output's largest value,
     /// and this share of the integers and bools may differ.
     double share = 0;
+    /// With a share, detections are compared as sets, and this share of them may lack a partner.
+    double unpaired_share = 0.1;
 };
 
 constexpr double tf32_share = 0.01;

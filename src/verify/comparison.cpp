@@ -13,7 +13,6 @@
 namespace trtmend {
 namespace {
 
-constexpr size_t detections_for_each_unpaired = 10;
 /// About what the sums of a few layers lose in FP32.
 constexpr double jitter = 4e-6;
 constexpr unsigned jitters = 3;
@@ -197,7 +196,8 @@ Verification Comparison::conclude() {
     result.found_no_detection = !is_different() && ((reference_.has_suppression && !has_kept_a_box_) ||
                                                     (!reference_.selected_outputs.empty() && !has_filled_an_output_));
     result.beyond_calibration = beyond_calibration(candidate_.calibration, input_ranges_);
-    if (!is_different() && result.unpaired_detections > result.detections / detections_for_each_unpaired) {
+    const double allowed_unpaired = candidate_.tolerance.unpaired_share * static_cast<double>(result.detections);
+    if (!is_different() && static_cast<double>(result.unpaired_detections) > allowed_unpaired) {
         result.verdict = Verification::Verdict::Different;
         result.detail = fmt::format("{} of {} detections have no partner, most of them on {}",
                                     result.unpaired_detections, result.detections, least_paired_.value().origin);
