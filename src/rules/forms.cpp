@@ -25,6 +25,19 @@ bool scales_exactly(const std::optional<Expr>& length, double scale) {
     return false;
 }
 
+/// With a mask, TensorRT 8 makes no layer for a Dropout's result.
+bool renames_operand(const Node* node) { return node != nullptr && node->is("Dropout") && node->outputs().size() > 1; }
+
+size_t outputs_under_any_name(const Value* value) {
+    if (value == nullptr) return 0;
+    size_t count = value->is_model_output() ? 1 : 0;
+    for (const Use& use : value->uses) {
+        if (renames_operand(use.node) && use.node->input(0) == value)
+            count += outputs_under_any_name(use.node->output());
+    }
+    return count;
+}
+
 class Forms {
 public:
     Forms(const Node& node, const Analysis& facts, const Analysis& unconditional)
@@ -107,8 +120,12 @@ private:
     }
 
     void inspect_dropout() {
-        add(node_.outputs().size() > 1 && node_.input(0)->is_model_input(), "mask-of-input",
-            "a mask for an input of the model, which it renames");
+        if (!renames_operand(&node_)) return;
+        const Value* first = node_.input(0);
+        while (renames_operand(first->producer) && first->output_index() == 0) first = first->producer->input(0);
+        const size_t own = outputs_under_any_name(node_.output());
+        add(node_.input(0)->is_model_input() || (own > 0 && outputs_under_any_name(first) > own), "renamed-operand",
+            "a mask for an input or output of the model, which it renames");
     }
 
     void inspect_clip() {

@@ -178,13 +178,13 @@ Outcome drop_unused_outputs(Workshop& /*shop*/, const Fault& fault) {
     return repaired_at({fault.node}, "drops the outputs that nothing reads");
 }
 
-Outcome copy_input(Workshop& /*shop*/, const Fault& fault) {
+Outcome copy_operand(Workshop& /*shop*/, const Fault& fault) {
     Node& node = *fault.node;
-    if (!node.is("Dropout") || !node.input(0)->is_model_input()) return declined();
+    if (!node.is("Dropout")) return declined();
     Node& copy = Emitter(node).node("Identity", {node.input(0)});
     copy.is_new = false;  // Or tidy() would merge it away.
     node.set_input(0, copy.output());
-    return repaired("gives it a copy of the input");
+    return repaired("gives it a copy of its operand");
 }
 
 }  // namespace
@@ -207,7 +207,7 @@ Rule unsupported_option_rule() {
         .detect = detect,
         .strategies = {store_as_tensor, fold_node, omit_linear_mode, drop_idle_reduction, omit_empty_axes,
                        cast_exponent, negate_for_smallest, crop_with_slices, state_kernel, state_padding, state_steps,
-                       leave_the_branch, drop_unused_outputs, copy_input, use_plainer_operators},
+                       leave_the_branch, drop_unused_outputs, copy_operand, use_plainer_operators},
         .yields_to_bounds = true,
     };
 }
