@@ -37,6 +37,8 @@ Value* rounded_weights(Node& product) {
     // A scale must be a positive, normal float, also for a channel that was pruned.
     const double least = std::max(std::ranges::max(scales) * 1e-6, 1e-20);
     for (double& scale : scales) scale = std::max(scale, least);
+    // TensorRT 8 does not take the kernel's shape from computed weights.
+    if (product.is("Conv")) product.set("kernel_shape", Ints(weights.dims.begin() + 2, weights.dims.end()));
     Emitter e(product);
     return rounded(e, source_of_copy(product.input(1)), {channels}, scales, {{"axis", axis}});
 }
