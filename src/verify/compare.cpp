@@ -34,12 +34,6 @@ double largest_inexact(const Tensor& expected, const Tensor& actual) {
     return largest;
 }
 
-double atol_for(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance) {
-    if (tolerance.atol) return *tolerance.atol;
-    const double rounding = tolerance.share > 0 ? tolerance.share * largest_inexact(expected, actual) : 0;
-    return std::max(default_atol(expected, again), rounding);
-}
-
 Ints position_of(size_t flat, const Ints& dims) {
     Ints position(dims.size());
     for (size_t axis = dims.size(); axis-- > 0; flat /= dims[axis])
@@ -56,6 +50,12 @@ double share_for(const Precision& precision) {
     if (precision.has_int8) return int8;
     if (!precision.half) return 0;
     return precision.half == DataType::BFloat16 ? bf16 : fp16;
+}
+
+double atol_for(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance) {
+    if (tolerance.atol) return *tolerance.atol;
+    const double rounding = tolerance.share > 0 ? tolerance.share * largest_inexact(expected, actual) : 0;
+    return std::max(default_atol(expected, again), rounding);
 }
 
 Difference compare(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance) {

@@ -31,6 +31,9 @@ struct Difference {
     std::string mismatch;
 };
 
+/// The tolerance's own, or the default for this output.
+double atol_for(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance);
+
 /// `again` is the same model's result by another order of operations. It shows how much rounding this model amplifies.
 Difference compare(const Tensor& expected, const Tensor& again, const Tensor& actual, const Tolerance& tolerance);
 

@@ -149,7 +149,7 @@ Comparison::Differences Comparison::differences_of(const RunResult& expected, Ru
     } else if (const auto detections = Detections::find(expected.outputs)) {
         detections->align(again.outputs);
         detections->align(actual.outputs);
-        if (forgives_jumps) found.jumps = detections->forgive_jumps(actual.outputs, tolerance);
+        if (forgives_jumps) found.jumps = detections->forgive_jumps(again.outputs, actual.outputs, tolerance);
     }
     for (const std::string& name : reference_.output_names) {
         if (!actual.outputs.contains(name)) return {{{.mismatch = fmt::format("it has no output '{}'", name)}}};

@@ -233,7 +233,7 @@ std::optional<Detections::Pairing> Detections::pair_up(const Tensors& actual, do
     return pairing;
 }
 
-size_t Detections::forgive_jumps(Tensors& actual, const Tolerance& tolerance) const {
+size_t Detections::forgive_jumps(const Tensors& again, Tensors& actual, const Tolerance& tolerance) const {
     const Tensor& scores = expected_->at(scores_);
     const size_t rows = scores.size();
     size_t forgiven = 0;
@@ -242,6 +242,9 @@ size_t Detections::forgive_jumps(Tensors& actual, const Tolerance& tolerance) co
             continue;
         const Tensor& wanted = expected_->at(name);
         if (tensor.type != wanted.type) continue;
+        // A row that passes as a part of its output has not jumped.
+        Tolerance of_output = tolerance;
+        of_output.atol = atol_for(wanted, again.at(name), tensor, tolerance);
         std::string bytes;
         size_t jumps = 0;
         for (size_t row = 0; row < rows; ++row) {
@@ -249,7 +252,7 @@ size_t Detections::forgive_jumps(Tensors& actual, const Tolerance& tolerance) co
             const Tensor got = row_of(tensor, rows, row);
             const bool has_jumped =
                 row_bytes(actual[boxes_], rows, row) != row_bytes(expected_->at(boxes_), rows, row) &&
-                !compare(want, want, got, tolerance).mismatch.empty() && magnitude(got) < 2 * magnitude(want) &&
+                !compare(want, want, got, of_output).mismatch.empty() && magnitude(got) < 2 * magnitude(want) &&
                 magnitude(want) < 2 * magnitude(got);
             jumps += has_jumped ? 1 : 0;
             bytes += (has_jumped ? want : got).bytes.view;

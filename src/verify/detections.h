@@ -30,7 +30,7 @@ public:
     /// A mask or a key point is placed by its box's whole-pixel corners, so rounding moves one now and then. This
     /// replaces up to one in twenty of them by the expected ones, if their boxes differ at all and their sums by less
     /// than a factor of two. Returns how many.
-    size_t forgive_jumps(Tensors& actual, const Tolerance& tolerance) const;
+    size_t forgive_jumps(const Tensors& again, Tensors& actual, const Tolerance& tolerance) const;
 
     struct Pairing {
         /// On the side that has more.

@@ -49,24 +49,25 @@ TEST(Detections, UnsortedScoresAreNoDetections) {
     EXPECT_FALSE(Detections::find(detections({0.5, 0.9, 0.1}, {0, 1, 2})));
 }
 
-/// Of twenty masks, the first `moved` become `mask`.
-size_t forgiven(size_t moved, const std::pair<double, double>& mask, double box_error) {
+/// Of twenty masks, the first `moved` become `mask`. The others are off by `error`, and the original's by `noise`.
+size_t forgiven(size_t moved, const std::pair<double, double>& mask, double box_error, double error = 0,
+                double noise = 0) {
     constexpr int64_t count = 20;
-    const auto outputs = [&](size_t changed) {
+    const auto outputs = [&](size_t changed, double off) {
         std::vector<double> boxes(4 * count, 1);
         std::vector<double> masks;
         for (size_t i = 0; i < count; ++i) {
-            boxes[4 * i] += i < changed ? box_error : 0;
+            boxes[4 * i] += i < changed || off > 0 ? box_error : 0;
             masks.push_back(i < changed ? mask.first : 1);
-            masks.push_back(i < changed ? mask.second : 0);
+            masks.push_back(i < changed ? mask.second : off);
         }
         return Tensors{{"boxes", floats({count, 4}, boxes)},
                        {"masks", floats({count, 1, 2}, masks)},
                        {"scores", floats({count}, std::vector(count, 0.5))}};
     };
-    const Tensors expected = outputs(0);
-    Tensors actual = outputs(moved);
-    return Detections::find(expected).value().forgive_jumps(actual, {});
+    const Tensors expected = outputs(0, 0);
+    Tensors actual = outputs(moved, error);
+    return Detections::find(expected).value().forgive_jumps(outputs(0, noise), actual, {});
 }
 
 TEST(Detections, AFewMasksMayMoveWhereRoundingMovedTheirBoxes) {
@@ -74,6 +75,11 @@ TEST(Detections, AFewMasksMayMoveWhereRoundingMovedTheirBoxes) {
     EXPECT_EQ(forgiven(2, {0, 1}, 1e-6), 0) << "too many";
     EXPECT_EQ(forgiven(1, {0, 1}, 0), 0) << "the box is the same";
     EXPECT_EQ(forgiven(1, {0, 0}, 1e-6), 0) << "the mask is gone";
+}
+
+TEST(Detections, MasksWithinTheToleranceDoNotCountAsMoved) {
+    EXPECT_EQ(forgiven(1, {0, 1}, 1e-6, 0.005, 0.001), 1);
+    EXPECT_EQ(forgiven(1, {0, 1}, 1e-6, 0.005, 0.0001), 0) << "all twenty are outside it";
 }
 
 TEST(Padding, IsTrimmedByTheContract) {
