@@ -150,3 +150,33 @@ def test_the_choice_leaves_half_of_the_unpaired_detections_for_the_engine(trtmen
     np.savez(trtmend.folder / "real.npz", x=x, w=np.ones((32, 1), np.float32), corners=corners, ranks=ranks)
     [narrowed] = trtmend.json("fix", model, "--fp16", "--inputs=real.npz")["precision"]["types"]
     assert narrowed["products"] == products
+
+
+@pytest.mark.parametrize("target", ["8.0", "8.5", "10.3"])
+@pytest.mark.parametrize("flags", [["--fp16"], ["--int8"], ["--int8", "--fp16"]])
+def test_narrowing_brings_no_fault_for_the_target(trtmend, flags, target):
+    sample(trtmend)
+    trtmend("fix", network(trtmend), *flags, "--inputs=real.npz", "--target", target)
+    assert trtmend.json("check", "model.fixed.onnx", "--target", target)["findings"] == []
+
+
+def test_tensorrt_8_gets_a_warning_of_rounding_around_a_loop(trtmend):
+    model = trtmend.model(
+        """g (float[4,32] x, float[32,32] w, int64 trips) => (float[4,32] y) <bool yes = {1}> {
+        a = MatMul(x, w)
+        looped = Loop(trips, yes, a) <body = b (int64 i, bool go, float[4,32] s) => (bool on, float[4,32] t) {
+            on = Identity(go)  t = Tanh(s) }>
+        y = Neg(looped) }"""
+    )
+    x, w = np.random.default_rng(0).normal(0, 0.3, size=(2, 32, 32)).astype(np.float32)
+    np.savez(trtmend.folder / "real.npz", x=x[:4], w=w, trips=np.int64(3))
+
+    def fixed(*flags):
+        return trtmend.json("fix", model, "--fp16", "--inputs=real.npz", *flags)
+
+    report = fixed("--target=8.5")
+    [result] = report["precision"]["loop_results"]
+    assert f"--expose={result}" in report["text"]
+    exposed = fixed("--target=8.5", f"--expose={result}")
+    assert (exposed["precision"]["loop_results"], exposed["added_outputs"]) == ([], [result])
+    assert fixed("--target=10.3")["precision"]["loop_results"] == []

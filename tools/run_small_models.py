@@ -25,6 +25,7 @@ import trtmend_build  # noqa: E402
 from trtmend_common import Stop, import_tensorrt, load_plugins  # noqa: E402
 from trtmend_engine import NamedEngine  # noqa: E402
 from trtmend_gpu import Gpu  # noqa: E402
+from trtmend_halves import allow_half  # noqa: E402
 
 SECONDS_A_MODEL = 120
 # By ONNX's number.
@@ -49,8 +50,8 @@ class Runner:
         is_quantized = any(layer.type.name.endswith("QUANTIZE") for layer in layers)
         request = {"pools": {}, "no_tf32": True, "tactic_sources": ["-CUDNN"], "previews": []}
         trtmend_build.configure(self.trt, config, {**request, "int8": is_quantized})
-        if any(layer.get_output(0).dtype == self.trt.float16 for layer in layers if layer.num_outputs):
-            trtmend_build.allow_half(self.trt, network, config)
+        has_halves = any(layer.get_output(0).dtype == self.trt.float16 for layer in layers if layer.num_outputs)
+        _selector = allow_half(self.trt, network, config) if has_halves else None
         ranges = {}
         for tensor in map(network.get_input, range(network.num_inputs)):
             array = sample[tensor.name]

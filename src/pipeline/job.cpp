@@ -7,6 +7,7 @@
 #include "analysis/interface.h"
 #include "io/model_file.h"
 #include "io/numpy_file.h"
+#include "precision/loop_results.h"
 #include "rewrite/expose.h"
 #include "system/parallel.h"
 #include "verify/weightless.h"
@@ -371,6 +372,9 @@ bool Job::deliver(const fs::path& path) {
         if (fs::exists(*steps / "narrow.onnx")) latest = *steps / "narrow.onnx";
         exact_ = std::exchange(mended_, load_model(latest));
         expose_tensors(*mended_, request_.exposed, report.added_outputs);
+        if (narrows && read_precision(*mended_).half &&
+            report.target.value().target.limit("half-rounds-around-loops") != nullptr)
+            report.precision.value().loop_results = inner_loop_results(*mended_);
         save_model(*mended_, staged);
     }
     publish_model(stage, path);

@@ -187,6 +187,8 @@ struct PrecisionReport {
     std::vector<Narrowed> types;
     /// Absent if nothing was narrowed.
     std::optional<VerificationReport> verification;
+    /// Of the loops around which the target may round floats to FP16.
+    std::vector<std::string> loop_results;
 };
 
 struct PluginReport {

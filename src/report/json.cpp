@@ -91,6 +91,7 @@ Json precision_json(const PrecisionReport& precision) {
                          {"others_in_float", narrowed.others}});
     }
     return {{"types", types},
+            {"loop_results", precision.loop_results},
             {"verification", precision.verification ? comparison_json(*precision.verification) : Json()}};
 }
 

@@ -70,6 +70,12 @@ void add_narrowed(Page& page, const Narrowed& narrowed) {
     }
 }
 
+void add_expose_flags(Page& page, const std::vector<std::string>& tensors) {
+    std::string flags;
+    for (const std::string& name : tensors) flags += " " + shell_word("--expose=" + name);
+    page.line(" {}", flags);
+}
+
 void add_divergence(Page& page, const Divergence& found) {
     if (!found.tensor.empty()) {
         page.line("The {} tensor that differs from ONNX Runtime, after {}:",
@@ -79,11 +85,9 @@ void add_divergence(Page& page, const Divergence& found) {
         page.field("values", "it " + found.difference);
     }
     if (!found.cure.empty()) {
-        std::string flags;
-        for (const std::string& name : found.cure) flags += " " + shell_word("--expose=" + name);
         page.line(
             "TensorRT fuses something wrongly: with more outputs the engine is right on that input. Build again with:");
-        page.line(" {}", flags);
+        add_expose_flags(page, found.cure);
     } else if (found.untried > 0) {
         page.line("{} before it could not be tried; --max-rebuilds allows more builds.",
                   counted(found.untried, "tensor"));
@@ -123,6 +127,11 @@ void add_precision(Page& page, const Report& report) {
     add_comparison(page, report, *precision.verification, "the narrowed model", "With that rounding, verified");
     if (precision.verification->result.generated > 0)
         page.line("Real inputs may overflow where generated ones did not. Give some with --inputs.");
+    if (precision.loop_results.empty()) return;
+    page.line(
+        "WARNING: TensorRT 8 may round the floats around a loop to FP16 too, boxes among them. If the engine differs, "
+        "build again with:");
+    add_expose_flags(page, precision.loop_results);
 }
 
 void add_run(Page& page, const Report& report) {

@@ -182,7 +182,7 @@ private:
         line("Next, on the machine that will run the engine:");
         line("  {}", steps.command);
         if (contains(steps.command, " --fp16"))
-            line("Before 9.0, --fp16 lets trtexec round any layer. 'trtmend build' keeps the FP32 ones as they are.");
+            line("Before 9.0, --fp16 lets trtexec round any layer. 'trtmend build' pins the FP32 ones.");
         if (!steps.provider_options.empty()) line("Or give ONNX Runtime's TensorRT provider these options:");
         for (const auto& [key, value] : steps.provider_options) line(R"(  "{}": "{}",)", key, value);
     }

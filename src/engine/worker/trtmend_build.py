@@ -1,9 +1,10 @@
 """Parses a model and builds its engine."""
 
 import os
-from typing import Any, Dict, Set
+from typing import Any, Dict
 
 from trtmend_common import Json, Stop, load_plugins
+from trtmend_halves import allow_half
 
 PROGRESS_MARK = "@trtmend-progress "
 POOLS = {
@@ -12,15 +13,6 @@ POOLS = {
     "dlaLocalDRAM": "DLA_LOCAL_DRAM",
     "dlaGlobalDRAM": "DLA_GLOBAL_DRAM",
     "tacticSharedMem": "TACTIC_SHARED_MEMORY",
-}
-COMPUTING_LAYERS = {
-    *("ACTIVATION", "CONVOLUTION", "DECONVOLUTION", "EINSUM", "ELEMENTWISE", "FULLY_CONNECTED", "GRID_SAMPLE", "LRN"),
-    *("MATRIX_MULTIPLY", "NORMALIZATION", "PLUGIN_V2", "POOLING", "REDUCE", "RESIZE", "SCALE", "SOFTMAX"),
-    *("TOPK", "UNARY"),
-}
-# Their types follow from their neighbours'.
-UNTYPED_LAYERS = {
-    *("CONDITIONAL_INPUT", "CONDITIONAL_OUTPUT", "DEQUANTIZE", "ITERATOR", "LOOP_OUTPUT", "QUANTIZE", "RECURRENCE"),
 }
 
 
@@ -102,29 +94,6 @@ def configure(trt: Any, config: Any, request: Json) -> None:
         config.set_preview_feature(by_name[entry[1:].upper()], entry[0] == "+")
 
 
-def allow_half(trt: Any, network: Any, config: Any) -> None:
-    """A weakly typed builder that may use FP16 uses it anywhere, so this pins the layers that the model has in FP32."""
-    config.set_flag(trt.BuilderFlag.FP16)
-    flags = trt.BuilderFlag
-    config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
-    halves: Set[str] = set()
-    for layer in map(network.get_layer, range(network.num_layers)):
-        inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
-        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
-        is_cast = layer.type.name == "CAST" or (layer.type.name == "IDENTITY" and layer.output_type_is_set(0))
-        if is_cast or layer.type.name == "CONSTANT":
-            is_half = layer.get_output_type(0) == trt.float16 or outputs[0].dtype == trt.float16
-        else:
-            is_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
-        if is_half:
-            halves.update(tensor.name for tensor in outputs)
-        elif layer.type.name in COMPUTING_LAYERS and inputs and all(tensor.dtype == trt.float32 for tensor in inputs):
-            layer.precision = trt.float32
-        for index, tensor in enumerate(outputs):
-            if not is_half and layer.type.name not in UNTYPED_LAYERS and tensor.dtype == trt.float32:
-                layer.set_output_type(index, trt.float32)
-
-
 def load_timing_cache(config: Any, path: str) -> Any:
     contents = b""
     if os.path.exists(path):
@@ -167,8 +136,7 @@ def build(trt: Any, request: Json) -> None:
     report_progress("optimizing")
     config = builder.create_builder_config()
     configure(trt, config, request)
-    if request["fp16"]:
-        allow_half(trt, network, config)
+    _selector = allow_half(trt, network, config) if request["fp16"] else None
     add_profile(builder, network, config, request["profile"])
     cache = load_timing_cache(config, request["old_timing_cache"]) if request["old_timing_cache"] else None
     monitor = progress_monitor(trt) if hasattr(trt, "IProgressMonitor") else None

@@ -1,0 +1,84 @@
+"""Holds a weakly typed builder to the model's types. Once it may use FP16, it uses it wherever that is faster."""
+
+from typing import Any, List, Set
+
+# Their types follow from their neighbours'.
+UNTYPED_LAYERS = {
+    *("CONDITIONAL_INPUT", "CONDITIONAL_OUTPUT", "DEQUANTIZE", "ITERATOR", "LOOP_OUTPUT", "QUANTIZE", "RECURRENCE"),
+}
+# With an integer operand none of their kernels counts as FP32, and TensorRT then drops the output's pin too.
+OPAQUE_LAYERS = {"NMS", "PLUGIN_V2"}
+
+
+def pin_floats(trt: Any, layers: List[Any]) -> Set[str]:
+    """Returns the names of the layers that neither read nor write FP16."""
+    halves: Set[str] = set()
+    with_halves: Set[str] = set()
+    for layer in layers:
+        inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
+        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        reads_half = is_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
+        kind = layer.type.name
+        sets_type = kind in ("CAST", "CONSTANT") or (kind == "IDENTITY" and layer.output_type_is_set(0))
+        if sets_type:
+            is_half = trt.float16 in (layer.get_output_type(0), outputs[0].dtype)
+        if reads_half or is_half:
+            with_halves.add(layer.name)
+        if is_half:
+            # Not a half's shape, or every float that it sizes would count as a half too.
+            halves.update(tensor.name for tensor in outputs if tensor.dtype in (trt.float16, trt.float32))
+        if is_half or kind in UNTYPED_LAYERS:
+            continue
+        are_floats = [tensor.dtype == trt.float32 for tensor in inputs]
+        if any(are_floats) and not sets_type and kind != "SHAPE" and (all(are_floats) or kind not in OPAQUE_LAYERS):
+            layer.precision = trt.float32
+        for index, tensor in enumerate(outputs):
+            if tensor.dtype == trt.float32:
+                layer.set_output_type(index, trt.float32)
+    return {layer.name for layer in layers} - with_halves
+
+
+def float_selector(trt: Any, float_layers: Set[str], are_regions_float: bool) -> Any:
+    """Denies FP16 kernels where pins do not hold: to NMS, and at the borders of a fused region."""
+
+    def has_half(context: Any, algorithm: Any) -> bool:
+        ports = range(context.num_inputs + context.num_outputs)
+        return any(algorithm.get_algorithm_io_info(port).dtype == trt.float16 for port in ports)
+
+    def select_algorithms(_self: Any, context: Any, choices: List[Any]) -> List[int]:
+        allowed = list(range(len(choices)))
+        is_region = context.name.startswith("{ForeignNode")
+        if are_regions_float if is_region else float_layers.issuperset(context.name.split(" + ")):
+            return [index for index in allowed if not has_half(context, choices[index])] or allowed
+        return allowed
+
+    methods = {"select_algorithms": select_algorithms, "report_algorithms": lambda *_: None}
+    return type("Selector", (trt.IAlgorithmSelector,), methods)()
+
+
+def prefer_direct_floats(trt: Any, network: Any, config: Any) -> None:
+    """Without a conversion at the model's float inputs and outputs, a region that touches one stays FP32."""
+    config.set_flag(trt.BuilderFlag.STRICT_TYPES)  # Unlike DIRECT_IO, it gives way where that is impossible.
+    inputs = map(network.get_input, range(network.num_inputs))
+    for tensor in (*inputs, *map(network.get_output, range(network.num_outputs))):
+        if tensor.dtype == trt.float32:
+            tensor.allowed_formats = 1 << int(trt.TensorFormat.LINEAR)
+
+
+def allow_half(trt: Any, network: Any, config: Any) -> Any:
+    """What it returns must outlive the build."""
+    flags = trt.BuilderFlag
+    config.set_flag(flags.FP16)
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    float_layers = pin_floats(trt, layers)
+    # A region with a loop is never timed. Left alone it gets FP16 borders, and with a selector no kernel at all.
+    if any(layer.type.name == "LOOP_OUTPUT" for layer in layers):
+        prefer_direct_floats(trt, network, config)
+        return None
+    config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
+    if not hasattr(trt, "IAlgorithmSelector"):
+        return None
+    # A region with FP32 borders computes its FP16 products in FP32, and its name does not tell whether it has any.
+    products = {layer.name for layer in layers if layer.type.name in ("EINSUM", "MATRIX_MULTIPLY")}
+    config.algorithm_selector = selector = float_selector(trt, float_layers, products <= float_layers)
+    return selector
