@@ -17,11 +17,10 @@ def pin_floats(trt: Any, layers: List[Any]) -> Set[str]:
     for layer in layers:
         inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
         outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
-        reads_half = is_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
+        reads_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
         kind = layer.type.name
         sets_type = kind in ("CAST", "CONSTANT") or (kind == "IDENTITY" and layer.output_type_is_set(0))
-        if sets_type:
-            is_half = trt.float16 in (layer.get_output_type(0), outputs[0].dtype)
+        is_half = trt.float16 in (layer.get_output_type(0), outputs[0].dtype) if sets_type else reads_half
         if reads_half or is_half:
             with_halves.add(layer.name)
         if is_half:
@@ -41,14 +40,18 @@ def pin_floats(trt: Any, layers: List[Any]) -> Set[str]:
 def float_selector(trt: Any, float_layers: Set[str], are_regions_float: bool) -> Any:
     """Denies FP16 kernels where pins do not hold: to NMS, and at the borders of a fused region."""
 
+    def must_be_float(name: str) -> bool:
+        if name.startswith("{ForeignNode"):
+            return are_regions_float
+        return float_layers.issuperset(name.split(" + "))
+
     def has_half(context: Any, algorithm: Any) -> bool:
         ports = range(context.num_inputs + context.num_outputs)
         return any(algorithm.get_algorithm_io_info(port).dtype == trt.float16 for port in ports)
 
     def select_algorithms(_self: Any, context: Any, choices: List[Any]) -> List[int]:
         allowed = list(range(len(choices)))
-        is_region = context.name.startswith("{ForeignNode")
-        if are_regions_float if is_region else float_layers.issuperset(context.name.split(" + ")):
+        if must_be_float(context.name):
             return [index for index in allowed if not has_half(context, choices[index])] or allowed
         return allowed
 
