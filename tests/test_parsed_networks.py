@@ -3,19 +3,29 @@
 from contextlib import suppress
 
 import numpy as np
+import onnx.reference
 import pytest
 from cases import Case, assert_same, load_model, run_model, trimmed
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from rtx_layers import Unmodelled
 from rtx_network import Network
 from test_repairs import CORPUS, FOR_RTX, HERE
+
+
+def expected_of(case, sample):
+    try:
+        return run_model(case.path, sample)
+    except NoKernel:  # As for most of BF16
+        evaluator = onnx.reference.ReferenceEvaluator(load_model(case.path))
+        return dict(zip(evaluator.output_names, evaluator.run(None, sample), strict=True))
 
 
 def runs(case):
     """A fixture's profile may include inputs on which the original itself fails."""
     for sample in case.samples():
         with suppress(Fail, InvalidArgument, RuntimeException):
-            yield sample, run_model(case.path, sample)
+            yield sample, expected_of(case, sample)
 
 
 def assert_parsed_rightly(path, case):

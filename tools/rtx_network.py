@@ -16,6 +16,7 @@ from rtx_layers import LAYERS, Array, Unmodelled, softmax
 ROOT = Path(__file__).resolve().parents[1]
 # Which halves a kernel holds as floats is up to the builder.
 TYPES = {"FLOAT": "f4", "HALF": "f4", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8", "BOOL": "?"}
+TYPES["BF16"] = "bfloat16"  # NumPy knows it once ONNX is imported.
 MOST_TURNS = 100_000
 
 # Values by the tensor's name, with one map for each turn of a loop that is under way. That has its loop under "".

@@ -121,6 +121,26 @@ private:
     int64_t slots_;
 };
 
+bool names_bfloat16(const Model& model) {
+    const auto has_it = [](const Value* value) {
+        if (value == nullptr) return false;
+        const auto tensor = value->constant();
+        return (tensor ? tensor->type : value->declared.type) == DataType::BFloat16;
+    };
+    return std::ranges::any_of(all_nodes(model.graph), [&](const Node* node) {
+        return std::ranges::any_of(node->inputs(), has_it) ||
+               (node->is("Cast") && node->integer("to", 0) == static_cast<int64_t>(DataType::BFloat16));
+    });
+}
+
+/// The others take or give a type that Casts around them would not restore.
+bool can_compute_in_float(const Node& node, const Analysis& facts) {
+    const auto is_sequence = [&](const Value* value) { return facts[value].is_sequence; };
+    return node.domain.empty() && !node.is("Cast") && !node.is("BitCast") && !node.op.starts_with("Optional") &&
+           node.subgraphs().empty() && std::ranges::none_of(node.inputs(), is_sequence) &&
+           std::ranges::none_of(node.outputs(), is_sequence);
+}
+
 }  // namespace
 
 bool fix_noise(Model& model) {
@@ -157,12 +177,13 @@ bool shield_top_k(Model& model) {
 }
 
 bool emulate_halves(Model& model) {
-    const auto half = read_precision(model).half;
+    auto half = read_precision(model).half;
+    if (!half && names_bfloat16(model)) half = DataType::BFloat16;
     if (!half) return false;
     const Analysis facts(model);
     for (Node* node : all_nodes(model.graph)) {
         const auto is_half = [&](const Value* value) { return facts[value].type == half; };
-        if (node->is("Cast") || !node->subgraphs().empty() || std::ranges::none_of(node->inputs(), is_half)) continue;
+        if (std::ranges::none_of(node->inputs(), is_half) || !can_compute_in_float(*node, facts)) continue;
         for (size_t i = 0; i < node->inputs().size(); ++i) {
             if (is_half(node->input(i))) node->set_input(i, Emitter(*node).cast(node->input(i), DataType::Float));
         }

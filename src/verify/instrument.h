@@ -17,8 +17,8 @@ bool fix_noise(Model& model);
 bool shield_top_k(Model& model);
 
 /// On a CPU, ONNX Runtime computes FP16 in FP32 without rounding in between, which hides an overflow, and it lacks most
-/// of BF16. In a model that `--fp16` or `--bf16` has made, each such node now computes in FP32 and rounds its results.
-/// Returns whether it is such a model.
+/// of BF16. In a model that `--fp16` has made, and in any with BF16, each such node now computes in FP32 and rounds its
+/// results. Returns whether it is such a model.
 bool emulate_halves(Model& model);
 
 constexpr std::string_view visits_output = "trtmend_visits";

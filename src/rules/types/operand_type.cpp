@@ -110,6 +110,17 @@ Outcome rewrite_with_other_operators(Workshop& shop, const Fault& fault) {
     return repaired("computes the same with operators that take " + name_of(type));
 }
 
+Outcome widen_bfloat16(Workshop& shop, const Fault& fault) {
+    Node& node = *fault.node;
+    if (shop.facts[data_of(node)].type != DataType::BFloat16) return declined();
+    std::vector<size_t> operands;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+        if (shop.facts[node.input(i)].type == DataType::BFloat16) operands.push_back(i);
+    }
+    compute_in_float(node, operands, DataType::BFloat16);
+    return repaired("runs it in float, and rounds its result");
+}
+
 Outcome go_through_float(Workshop& shop, const Fault& fault) {
     Node& node = *fault.node;
     const Facts& data = shop.facts[data_of(node)];
@@ -135,12 +146,13 @@ Rule operand_type_rule() {
         .title = "An operator does not take this type in the target",
         .problem =
             "Several layers take fewer types than ONNX allows: no bool in a reduction, no integers in Relu or MatMul, "
-            "and in older releases no bool in Slice or Where and no integers in TopK or ArgMax. TensorRT 8 may "
+            "no BF16 in HardSwish or in TensorRT-RTX's ConvTranspose, and in older releases no bool in Slice or Where "
+            "and no integers in TopK or ArgMax. TensorRT 8 may "
             "also refuse to join, reshape or cut bools whose shape is dynamic.",
-        .repair = "The node is written with other operators, or runs in float where that is exact.",
+        .repair = "The node is written with other operators, or runs in float where that loses nothing.",
         .advice = "Convert the operand to float before this operator, and export again.",
         .detect = detect,
-        .strategies = {rewrite_with_other_operators, go_through_float},
+        .strategies = {rewrite_with_other_operators, widen_bfloat16, go_through_float},
     };
 }
 
