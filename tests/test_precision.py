@@ -19,9 +19,13 @@ WEIGHTS = {"w1": (32, 8, 3, 3), "w2": (32, 32, 3, 3), "w3": (32, 10)}
 
 
 def network(trtmend, **gains):
+    return with_weights(trtmend, NETWORK, WEIGHTS, gains)
+
+
+def with_weights(trtmend, text, shapes, gains):
     random = np.random.default_rng(0)
-    model = onnx.load(trtmend.model(NETWORK))
-    for name, shape in WEIGHTS.items():
+    model = onnx.load(trtmend.model(text))
+    for name, shape in shapes.items():
         weights = gains.get(name, 1) * random.normal(0, 0.1, shape)
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(np.float32), name))
     onnx.save(model, trtmend.folder / "model.onnx")
@@ -158,6 +162,62 @@ def test_narrowing_brings_no_fault_for_the_target(trtmend, flags, target):
     sample(trtmend)
     trtmend("fix", network(trtmend), *flags, "--inputs=real.npz", "--target", target)
     assert trtmend.json("check", "model.fixed.onnx", "--target", target)["findings"] == []
+
+
+def with_sample(trtmend, text, x, **shapes):
+    np.savez(trtmend.folder / "real.npz", x=np.random.default_rng(1).normal(size=x).astype(np.float32))
+    return with_weights(trtmend, text, shapes, {})
+
+
+BRANCHES = """g (float[4,32] x) => (float[4,8] y) <float zero = {0}> {
+    sum = ReduceSum <keepdims = 0> (x)  is_high = Greater(sum, zero)
+    y = If(is_high) <then_branch = t () => (float[4,8] p) { p = MatMul(x, w) },
+                     else_branch = e () => (float[4,8] q) { q = MatMul(x, v) }> }"""
+
+
+def test_a_fault_that_narrowing_brings_is_repaired(trtmend):
+    model = with_sample(trtmend, BRANCHES, (4, 32), w=(32, 8), v=(32, 8))
+    assert trtmend.json("check", model, "--target=8.5")["findings"] == []
+    report = trtmend.json("fix", model, "--fp16", "--inputs=real.npz", "--target=8.5")
+    assert {(finding["code"], finding["status"]) for finding in report["findings"]} == {("TM307", "repaired")}
+    assert report["repairs"] == len(report["findings"])
+    assert report["precision"]["types"][0]["products"] == 2
+    assert (report["verification"]["verdict"], "NOT VERIFIED" in report["text"]) == ("not_needed", False)
+    assert trtmend.json("check", "model.fixed.onnx", "--target=8.5")["findings"] == []
+
+
+def test_an_ignored_rule_stays_off_for_the_narrowed_model(trtmend):
+    model = with_sample(trtmend, BRANCHES, (4, 32), w=(32, 8), v=(32, 8))
+    report = trtmend.json("fix", model, "--fp16", "--inputs=real.npz", "--target=8.5", "--ignore=TM307")
+    assert report["findings"] == []
+
+
+def test_a_fault_that_stays_open_is_reported_once(trtmend):
+    text = """g (float[N,T,32] x) => (float[?,8] y) <float zero = {0}, int64[2] rows = {-1, 8}> {
+        a = MatMul(x, w)  high = Greater(a, zero)  b = Where(high, a, zero)
+        flat = Reshape(b, rows)  low = Less(flat, zero)  y = Where(low, zero, flat) }"""
+    flags = [with_sample(trtmend, text, (2, 3, 32), w=(32, 8)), "--target=8.5"]
+    flags += ["--minShapes=x:1x1x32", "--optShapes=x:2x3x32", "--maxShapes=x:8x8x32"]
+    for command in (["check"], ["fix", "--fp16", "--inputs=real.npz"]):
+        assert [finding["code"] for finding in trtmend.json(*command, *flags)["findings"]] == ["TM205"]
+
+
+@pytest.mark.parametrize("flag", ["--fp16", "--bf16"])
+def test_a_narrowed_product_may_feed_a_recurrence(trtmend, flag):
+    text = "g (float[5,2,32] x) => (float[5,1,2,8] y) { a = MatMul(x, p)  y = LSTM <hidden_size = 8> (a, w, r) }"
+    model = with_sample(trtmend, text, (5, 2, 32), p=(32, 32), w=(1, 32, 32), r=(1, 32, 8))
+    report = trtmend.build(model, flag, "--inputs=real.npz", "--max-retries=0")
+    assert [finding["code"] for finding in report["findings"]] == ["TM407"]
+
+
+def test_what_the_target_lacks_in_bf16_stays_fp32(trtmend):
+    text = """g (float[2,32,8,8] x) => (float[2,8,8,8] y) {
+        a = Conv(x, w)  b = HardSwish(a)  c = Conv(b, w)  [up] y = ConvTranspose <strides = [2,2]> (c, v) }"""
+    model = with_sample(trtmend, text, (2, 32, 8, 8), w=(32, 32, 3, 3), v=(32, 8, 2, 2))
+    report = trtmend.build(model, "--bf16", "--inputs=real.npz", "--max-retries=0")
+    [narrowed] = report["precision"]["types"]
+    assert (narrowed["products"], narrowed["kept"]) == (2, [{"name": "up", "op": "ConvTranspose", "reason": "target"}])
+    assert (narrowed["others_in_float"], report["findings"]) == ({"HardSwish": 1}, [])
 
 
 def test_tensorrt_8_gets_a_warning_of_rounding_around_a_loop(trtmend):

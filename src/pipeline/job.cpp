@@ -193,14 +193,19 @@ void Job::require_shape_values() const {
     }
 }
 
+Mending Job::apply_rules(Model& model, size_t most_repairs, const MendOptions& options) const {
+    const Target& target = report.target.value().target;
+    Mending mending = trtmend::mend(model, target, assumptions_, *rules_, most_repairs, request_.bounds, options);
+    model.set_metadata(format_key, current_format);
+    model.set_metadata(target_key, target.id());
+    model.set_metadata(profile_key, profile_to_json(assumptions_.profile));
+    if (mending.is_guarded) model.set_metadata(guard_key, "1");
+    return mending;
+}
+
 std::unique_ptr<Model> Job::mended_copy(Mending& mending, size_t most_repairs) {
     auto model = in_opset_for(request_.precision, unmended_ ? std::move(unmended_) : load_model(request_.model));
-    mending = trtmend::mend(*model, report.target.value().target, assumptions_, *rules_, most_repairs, request_.bounds,
-                            options_);
-    model->set_metadata(format_key, current_format);
-    model->set_metadata(target_key, report.target.value().target.id());
-    model->set_metadata(profile_key, profile_to_json(assumptions_.profile));
-    if (mending.is_guarded) model->set_metadata(guard_key, "1");
+    mending = apply_rules(*model, most_repairs, options_);
     return model;
 }
 
@@ -245,16 +250,11 @@ void Job::escalate(std::vector<Escalation> escalations) {
     report.padding.erase(report.padding.begin(), report.padding.begin() + std::ssize(read_padding(*original_)));
     for (const Value* output : mended_->graph.outputs | std::views::drop(original_->graph.outputs.size()))
         report.added_outputs.push_back(output->name);
+    report.repair_count = mending.repaired_findings();
     report.findings = std::move(mending.findings);
     report.is_guarded = mending.is_guarded;
     report.interface_changes = interface_changes(*original_, *mended_);
     repairs_ = std::move(mending.repairs);
-    // A finding may take several steps.
-    std::set<size_t> repaired;
-    for (const AppliedRepair& repair : repairs_) {
-        if (repair.finding) repaired.insert(*repair.finding);
-    }
-    report.repair_count = repaired.size();
 }
 
 std::vector<Node*> Job::exact_nodes() const {
@@ -363,14 +363,14 @@ bool Job::deliver(const fs::path& path) {
     const bool narrows = request_.precision.is_reduced() && changes_model() && !read_precision(*original_).is_reduced();
     const bool has_more_steps = narrows || (changes_model() && !request_.exposed.empty());
     const auto steps = has_more_steps ? std::make_unique<ScratchFolder>(path) : nullptr;
-    fs::path latest = steps ? *steps / "exact.onnx" : staged;
-    save(latest);
+    const fs::path exact = steps ? *steps / "exact.onnx" : staged;
+    save(exact);
     const bool is_rewritten = !repairs_.empty() || mended_->opset() != original_->opset();
-    if (request_.verifies && is_rewritten && !verify(latest, path)) return false;
+    if (request_.verifies && is_rewritten && !verify(exact, path)) return false;
     if (steps) {
-        if (narrows && !narrow(latest, *steps / "narrow.onnx", path)) return false;
-        if (fs::exists(*steps / "narrow.onnx")) latest = *steps / "narrow.onnx";
-        exact_ = std::exchange(mended_, load_model(latest));
+        const std::optional<fs::path> latest = narrows ? narrow(exact, path) : exact;
+        if (!latest) return false;
+        exact_ = std::exchange(mended_, load_model(*latest));
         expose_tensors(*mended_, request_.exposed, report.added_outputs);
         if (narrows && read_precision(*mended_).half &&
             report.target.value().target.limit("half-rounds-around-loops") != nullptr)

@@ -56,14 +56,17 @@ public:
 
 private:
     void bind_shapes(const Profile& recorded);
+    Mending apply_rules(Model& model, size_t most_repairs, const MendOptions& options) const;
     std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs);
     std::string find_culprit(const Sample& sample);
     Verification compare_without_weights(const fs::path& candidate, const Tolerance& tolerance);
     Verification compare(Verifier& verifier, const Candidate& candidate, bool is_narrowed);
     void check_precision() const;
     const std::vector<Sample>& realistic_samples();
-    /// Returns false if the result is not close enough. It writes nothing if nothing can be narrowed.
-    bool narrow(const fs::path& source, const fs::path& destination, const fs::path& name);
+    /// Returns the result, which lies beside `source` or is that file, or nothing if it must not be delivered.
+    std::optional<fs::path> narrow(const fs::path& source, const fs::path& name);
+    /// The same. Narrowing adds nodes and names, which may bring faults of their own.
+    std::optional<fs::path> mend_narrowed(const fs::path& source);
 
     const Request& request_;
     std::unique_ptr<Model> original_;

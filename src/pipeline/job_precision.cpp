@@ -1,5 +1,8 @@
 // The steps of a Job for --fp16, --bf16 and --int8.
 
+#include <algorithm>
+
+#include "io/model_file.h"
 #include "pipeline/job.h"
 
 namespace trtmend {
@@ -33,7 +36,39 @@ const std::vector<Sample>& Job::realistic_samples() {
     return generated_samples_;
 }
 
-bool Job::narrow(const fs::path& source, const fs::path& destination, const fs::path& name) {
+std::optional<fs::path> Job::mend_narrowed(const fs::path& source) {
+    step("looking for faults in the narrowed model");
+    MendOptions options{.ignored = options_.ignored, .most_sketches = options_.most_sketches};
+    // Those must not meet a guard.
+    for (const Rule& rule : *rules_) {
+        if (rule.comes_last) options.ignored.emplace(rule.code);
+    }
+    const auto model = load_model(source);
+    Mending mending = apply_rules(*model, SIZE_MAX, options);
+    report.repair_count += report.precision.value().repair_count = mending.repaired_findings();
+    report.is_guarded |= mending.is_guarded;
+
+    // Nodes have other names by now, so a fault that was left open is known by its kind.
+    const auto open_kind = [](const Finding& one) {
+        return std::tuple(one.status == Finding::Status::Open, one.rule, one.severity, one.is_silent);
+    };
+    std::erase_if(mending.findings, [&](const Finding& finding) {
+        return finding.status == Finding::Status::Open &&
+               std::ranges::count(report.findings, open_kind(finding), open_kind) > 0;
+    });
+    for (Finding& finding : mending.findings) {
+        finding.summary = fmt::format("in {}, {}", request_.precision.text(), finding.summary);
+        report.findings.push_back(finding);
+        if (finding.is_open_error()) report.exit_code = ExitCode::Failed;
+    }
+    if (std::ranges::any_of(mending.findings, &Finding::makes_engine_wrong)) return std::nullopt;
+    if (mending.repairs.empty()) return source;
+    const fs::path mended = source.parent_path() / "narrow_mended.onnx";
+    save_model(*model, mended);
+    return mended;
+}
+
+std::optional<fs::path> Job::narrow(const fs::path& source, const fs::path& name) {
     const std::vector<Sample>& tuning = calibration_samples_.empty() ? realistic_samples() : calibration_samples_;
     PrecisionReport& narrowed = report.precision.emplace();
     size_t trials = 0;
@@ -47,15 +82,23 @@ bool Job::narrow(const fs::path& source, const fs::path& destination, const fs::
     };
     step("measuring the ranges of the tensors");
     const bool can_run = !tuning.empty() && verifier().reference().load_failure().empty();
-    if (can_run) narrowed.types = trtmend::narrow(source, destination, request_.precision, tuning, passes);
-    if (can_run && !fs::exists(destination)) return true;
+    std::optional<fs::path> latest = source;
+    if (can_run) {
+        const fs::path destination = source.parent_path() / "narrow.onnx";
+        narrowed.types =
+            trtmend::narrow(source, destination, request_.precision, report.target.value().target, tuning, passes);
+        if (!fs::exists(destination)) return source;
+        latest = mend_narrowed(destination);
+    }
+    if (!latest) return std::nullopt;
 
     step("verifying in ONNX Runtime");
-    const ModelCandidate candidate(can_run ? destination : source, request_.verify_options.tolerance);
+    const ModelCandidate candidate(*latest, request_.verify_options.tolerance);
     const Verification& result =
         narrowed.verification.emplace(with_saved_input(compare(*candidate, true), name)).result;
-    if (result.verdict != Verification::Verdict::Equal) report.exit_code = ExitCode::Failed;
-    return result.verdict == Verification::Verdict::Equal;
+    if (result.verdict == Verification::Verdict::Equal) return latest;
+    report.exit_code = ExitCode::Failed;
+    return std::nullopt;
 }
 
 }  // namespace trtmend

@@ -189,6 +189,8 @@ struct PrecisionReport {
     std::optional<VerificationReport> verification;
     /// Of the loops around which the target may round floats to FP16.
     std::vector<std::string> loop_results;
+    /// Those of Report::repair_count that narrowing made necessary.
+    size_t repair_count = 0;
 };
 
 struct PluginReport {
@@ -240,6 +242,9 @@ struct Report {
     std::set<std::string> selected_rules;
     /// Those of `padding`, and those that an earlier repair has padded.
     std::vector<PaddedAxis> padded_outputs;
+
+    /// Whether `verification` has repairs to cover; `precision` covers its own.
+    bool repairs_original() const { return repair_count > (precision ? precision->repair_count : 0); }
 };
 
 /// Of several models. One that cannot be checked does not stop the others.

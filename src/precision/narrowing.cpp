@@ -28,7 +28,8 @@ constexpr size_t most_trials = 32;
 /// One type's search for the products that can take it.
 class Search {
 public:
-    Search(fs::path source, DataType type) : source_(std::move(source)), model_(load_model(source_)), result_{type} {}
+    Search(fs::path source, DataType type, const Target& target)
+        : source_(std::move(source)), target_(target), model_(load_model(source_)), result_{type} {}
 
     /// Returns the model with the chosen products narrowed; null if there are none.
     std::unique_ptr<Model> run(const Precision& precision, const std::vector<Sample>& samples, const Trial& passes) {
@@ -78,7 +79,9 @@ private:
         const auto fits = [&](const Value* x) { return !largest.contains(x->id) || fits_fp16(largest.at(x->id)); };
         for (Node* node : candidates) {
             const bool is_heavy = is_product(*node, facts_) && !is_short_product(*node, facts_);
-            if (!std::ranges::all_of(half_values(*node, facts_), fits)) {
+            if (target_.limit(fmt::format("operand-type/{}/{}", node->op, name_of(result_.type))) != nullptr) {
+                if (is_heavy) keep(*node, Reason::Target);
+            } else if (!std::ranges::all_of(half_values(*node, facts_), fits)) {
                 if (is_heavy) keep(*node, Reason::Range);
             } else if (!is_heavy) {
                 light_.insert(node->id);
@@ -155,6 +158,7 @@ private:
     }
 
     fs::path source_;
+    const Target& target_;
     std::unique_ptr<Model> model_;
     Analysis facts_{*model_};
     std::vector<Node*> products_;
@@ -192,7 +196,7 @@ std::unique_ptr<Model> in_opset_for(const Precision& precision, std::unique_ptr<
 }
 
 std::vector<Narrowed> narrow(const fs::path& source, const fs::path& destination, const Precision& precision,
-                             const std::vector<Sample>& samples, const Trial& passes) {
+                             const Target& target, const std::vector<Sample>& samples, const Trial& passes) {
     std::vector<DataType> types;
     if (precision.has_int8) types.push_back(DataType::Int8);
     if (precision.half) types.push_back(*precision.half);
@@ -205,7 +209,7 @@ std::vector<Narrowed> narrow(const fs::path& source, const fs::path& destination
         reached.has_int8 |= type == DataType::Int8;
         if (type != DataType::Int8) reached.half = type;
         if (latest) save_model(*latest, scratch / "quantized.onnx");
-        Search search(latest ? scratch / "quantized.onnx" : source, type);
+        Search search(latest ? scratch / "quantized.onnx" : source, type, target);
         if (auto narrowed = search.run(reached, samples, passes)) latest = std::move(narrowed);
         results.push_back(search.result());
     }

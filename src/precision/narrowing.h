@@ -5,13 +5,14 @@
 
 #include "io/precision.h"
 #include "io/samples.h"
+#include "target/target.h"
 
 namespace trtmend {
 
 /// What one type has been given to, and what not.
 struct Narrowed {
     struct Kept {
-        enum class Reason { Range, WholeNumbers, Error, Untried };
+        enum class Reason { Range, WholeNumbers, Error, Untried, Target };
         std::string name;
         std::string op;
         Reason reason;
@@ -35,6 +36,6 @@ using Trial = std::function<bool(const fs::path&, const Precision&)>;
 /// Writes the model at `source` to `destination`, with as much of it in less precision as the trial allows. Ranges and
 /// scales come from the samples. If no product is narrowed, it writes nothing.
 std::vector<Narrowed> narrow(const fs::path& source, const fs::path& destination, const Precision& precision,
-                             const std::vector<Sample>& samples, const Trial& passes);
+                             const Target& target, const std::vector<Sample>& samples, const Trial& passes);
 
 }  // namespace trtmend

@@ -72,7 +72,7 @@ Json comparison_json(const VerificationReport& checked) {
 
 Json verification_json(const Report& report) {
     if (report.command == Report::Command::Check) return {};
-    if (!report.verification) return {{"verdict", report.repair_count > 0 ? "skipped" : "not_needed"}};
+    if (!report.verification) return {{"verdict", report.repairs_original() ? "skipped" : "not_needed"}};
     return comparison_json(*report.verification);
 }
 
@@ -83,7 +83,7 @@ Json precision_json(const PrecisionReport& precision) {
         for (const Narrowed::Kept& one : narrowed.kept) {
             kept.push_back({{"name", one.name},
                             {"op", one.op},
-                            {"reason", word_for(one.reason, "range", "integers", "error", "untried")}});
+                            {"reason", word_for(one.reason, "range", "integers", "error", "untried", "target")}});
         }
         types.push_back({{"type", name_of(narrowed.type)},
                          {"products", narrowed.products},

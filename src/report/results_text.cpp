@@ -55,9 +55,10 @@ std::string within(const Verification& result) {
 }
 
 void add_narrowed(Page& page, const Narrowed& narrowed) {
-    constexpr std::array labels{"range", "integers", "error", "untried"};
+    constexpr std::array labels{"range", "integers", "error", "untried", "target"};
     constexpr std::array reasons{"their values do not fit", "they count or index", "the outputs would move too far",
-                                 "some of them move the outputs too far, and the trials ran out"};
+                                 "some of them move the outputs too far, and the trials ran out",
+                                 "the target lacks them in this type"};
     page.line("In {}: {} of {} convolutions and matrix products.{}", name_of(narrowed.type), narrowed.products,
               narrowed.products + narrowed.kept.size(), narrowed.kept.empty() ? "" : " The rest stay as they were:");
     for (size_t reason = 0; reason < labels.size(); ++reason) {

@@ -128,7 +128,7 @@ private:
 
     void add_verification() {
         if (!report_.verification) {
-            if (report_.repair_count > 0 && !report_.other_model.empty())
+            if (report_.repairs_original() && !report_.other_model.empty())
                 line("NOT VERIFIED: --no-verify skipped the comparison with the original.");
             return;
         }

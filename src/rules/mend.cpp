@@ -326,6 +326,14 @@ private:
 
 }  // namespace
 
+size_t Mending::repaired_findings() const {
+    std::set<size_t> repaired;
+    for (const AppliedRepair& repair : repairs) {
+        if (repair.finding) repaired.insert(*repair.finding);
+    }
+    return repaired.size();
+}
+
 Mending mend(Model& model, const Target& target, const Assumptions& assumptions, const std::vector<Rule>& rules,
              size_t most_repairs, const ChosenBounds& bounds, const MendOptions& options) {
     return Mender(model, target, assumptions, rules, most_repairs, bounds, options).run();

@@ -75,6 +75,9 @@ struct Mending {
     std::vector<std::string> unused_bounds;
     /// Nodes from this id on belong to the guard, and no escalation can name them.
     size_t first_guard_node = 0;
+
+    /// A finding may take several repairs.
+    size_t repaired_findings() const;
 };
 
 /// A remedy for nodes that the builder is suspected to refuse.
