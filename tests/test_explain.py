@@ -141,6 +141,14 @@ def test_the_log_of_the_real_builder_is_explained(trtmend):
     assert trtmend.json("explain", log)["first_error"] is None
 
 
+def test_the_advice_names_none_of_the_scratch_folders_of_a_build(trtmend):
+    model = trtmend.model("g (float[4] x) => (int64[1,?] y) { y = NonZero(x) }")
+    trtmend("build", model, "--saveEngine=own.engine", "--ignore=TM101,TM203", "--max-retries=0", code=1)
+    advice = trtmend("explain", "own.engine.log", model).stdout
+    assert f"--saveEngine={trtmend.folder / 'own.engine'}" in advice
+    assert ".trtmend-" not in advice
+
+
 def test_a_code_gives_its_page_and_bad_input_a_message(trtmend):
     assert trtmend("explain", "tm201").stdout.startswith("## TM201 shape-tensor-layer")
     assert "is no rule" in trtmend("explain", "TM999", code=2).stderr

@@ -240,3 +240,12 @@ def test_tensorrt_8_gets_a_warning_of_rounding_around_a_loop(trtmend):
     exposed = fixed("--target=8.5", f"--expose={result}")
     assert (exposed["precision"]["loop_results"], exposed["added_outputs"]) == ([], [result])
     assert fixed("--target=10.3")["precision"]["loop_results"] == []
+
+
+@pytest.mark.parametrize("looped", ["CumSum(a, axis)", "RNN <hidden_size = 8> (a, w, r)"])
+def test_the_warning_covers_what_the_parser_writes_as_a_loop(trtmend, looped):
+    text = f"""g (float[5,2,32] x) => (float[] y) <int64 axis = {{0}}> {{
+        a = MatMul(x, p)  looped = {looped}  y = Neg(looped) }}"""
+    model = with_sample(trtmend, text, (5, 2, 32), p=(32, 32), w=(1, 8, 32), r=(1, 8, 8))
+    report = trtmend.json("fix", model, "--fp16", "--inputs=real.npz", "--target=8.5")
+    assert report["precision"]["loop_results"] == ["looped"]

@@ -99,6 +99,8 @@ void LoggedRun::see_settings(std::string_view line) {
 void LoggedRun::take_trtexec_command(const std::string& arguments) {
     // A value runs up to the next flag, since the banner prints no quotes.
     static const Pattern flag(R"((?:^| )(--?[A-Za-z]\w*)(?:=((?:[^ ]| +[^-\[ ])*))?)");
+    // trtmend builds in a folder beside the engine's place, which is gone afterwards.
+    static const Pattern in_scratch_folder(R"(^(.*[=/\\])\.trtmend-\w+[/\\]([^/\\]+)$)");
     const auto found = flag.matches(arguments);
     if (std::ranges::none_of(found, [](const auto& one) { return is_one_of(one[0], {"--onnx", "--loadEngine"}); }))
         return;
@@ -116,6 +118,8 @@ void LoggedRun::take_trtexec_command(const std::string& arguments) {
             model = value;
         } else if (std::string* end = end_named(shapes, name)) {
             *end = value;
+        } else if (const auto parts = in_scratch_folder.matches(whole); !parts.empty()) {
+            if (name == "--saveEngine") add_flag(parts[0][0] + parts[0][1]);
         } else if (is_one_of(name, {"--saveEngine", "--memPoolSize", "--workspace", "--stronglyTyped", "--noTF32",
                                     "--device", "--timingCacheFile", "--tacticSources", "--preview", "--fp16", "--bf16",
                                     "--int8", "--plugins", "--staticPlugins", "--skipInference", "--buildOnly"})) {

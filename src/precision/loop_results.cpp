@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "ir/walk.h"
 #include "rewrite/expose.h"
 
 namespace trtmend {
 namespace {
 
+/// TensorRT 8's parser writes each of these as one.
 bool runs_a_loop(const Node* node) {
     const auto has_one = [](const Graph* graph) { return std::ranges::any_of(graph->nodes, runs_a_loop); };
-    return node->is("Loop") || node->is("Scan") || std::ranges::any_of(node->subgraphs(), has_one);
+    return is_one_of(qualified_op(*node), {"CumSum", "GRU", "LSTM", "Loop", "RNN", "Scan"}) ||
+           std::ranges::any_of(node->subgraphs(), has_one);
 }
 
 }  // namespace
