@@ -63,7 +63,7 @@ std::optional<fs::path> Job::mend_narrowed(const fs::path& source) {
     }
     if (std::ranges::any_of(mending.findings, &Finding::makes_engine_wrong)) return std::nullopt;
     if (mending.repairs.empty()) return source;
-    const fs::path mended = source.parent_path() / "narrow_mended.onnx";
+    fs::path mended = source.parent_path() / "narrow_mended.onnx";
     save_model(*model, mended);
     return mended;
 }
