@@ -6,6 +6,15 @@
 #include "pipeline/job.h"
 
 namespace trtmend {
+namespace {
+
+/// Narrowing renames nodes, so a fault that was left open is known again only by its kind.
+bool are_open_alike(const Finding& a, const Finding& b) {
+    return a.status == Finding::Status::Open && b.status == Finding::Status::Open && a.rule == b.rule &&
+           a.severity == b.severity && a.is_silent == b.is_silent;
+}
+
+}  // namespace
 
 void Job::check_precision() const {
     const Precision& asked = request_.precision;
@@ -45,16 +54,13 @@ std::optional<fs::path> Job::mend_narrowed(const fs::path& source) {
     }
     const auto model = load_model(source);
     Mending mending = apply_rules(*model, SIZE_MAX, options);
-    report.repair_count += report.precision.value().repair_count = mending.repaired_findings();
+    const size_t repaired = mending.repaired_findings();
+    report.precision.value().repair_count = repaired;
+    report.repair_count += repaired;
     report.is_guarded |= mending.is_guarded;
 
-    // Nodes have other names by now, so a fault that was left open is known by its kind.
-    const auto open_kind = [](const Finding& one) {
-        return std::tuple(one.status == Finding::Status::Open, one.rule, one.severity, one.is_silent);
-    };
     std::erase_if(mending.findings, [&](const Finding& finding) {
-        return finding.status == Finding::Status::Open &&
-               std::ranges::count(report.findings, open_kind(finding), open_kind) > 0;
+        return std::ranges::any_of(report.findings, [&](const Finding& old) { return are_open_alike(old, finding); });
     });
     for (Finding& finding : mending.findings) {
         finding.summary = fmt::format("in {}, {}", request_.precision.text(), finding.summary);

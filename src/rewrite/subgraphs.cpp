@@ -140,6 +140,17 @@ Value* add_scan_output(Node& loop, Value* each, DataType type, size_t rank) {
     return stacked;
 }
 
+void add_idle_state(Node& scan) {
+    Graph& body = scan.subgraph("body");
+    Value* state = new_value(body, DataType::Float, std::vector<DeclaredDim>());
+    Value* next = Emitter::at_end(body).op("Neg", {state});
+    next->declared = state->declared;
+    body.inputs = with(body.inputs, 0, state);
+    body.outputs = with(body.outputs, 0, next);
+    scan.set_inputs(with(scan.inputs(), 0, Emitter(scan).real(0)));
+    scan.set_outputs(with(scan.outputs(), 0, new_value(*scan.graph, DataType::Float)));
+}
+
 Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType type) {
     Value* result = new_value(*if_node.graph, type);
     if_node.set_output(if_node.branch(true).outputs.size(), result);

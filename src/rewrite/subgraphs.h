@@ -26,6 +26,8 @@ Carried add_carried(Node& loop, Value* initial, DataType type);
 void set_next(const Carried& carried, Value* next);
 /// Returns the Loop's new output. ONNX Runtime needs the rank of `each` if there is no iteration.
 Value* add_scan_output(Node& loop, Value* each, DataType type, size_t rank);
+/// Lets a Scan of opset 9 or later carry a float that nothing reads.
+void add_idle_state(Node& scan);
 Value* add_if_output(Node& if_node, Value* if_true, Value* if_false, DataType type);
 /// Makes a subgraph return another value, whose shape may differ.
 void set_graph_output(Graph& graph, size_t index, Value* value, DataType type);

@@ -1,4 +1,4 @@
-#include "rewrite/emitter.h"
+#include "rewrite/subgraphs.h"
 #include "rules/rule_list.h"
 
 namespace trtmend {
@@ -13,24 +13,11 @@ void detect(const Inspection& in, Faults& faults) {
     }
 }
 
-Values led_by(Value* first, Values rest) {
-    rest.insert(rest.begin(), first);
-    return rest;
-}
-
-Outcome add_idle_state(Workshop& shop, const Fault& fault) {
+Outcome carry_a_number(Workshop& shop, const Fault& fault) {
     constexpr int first_opset_without_batch = 9;
     if (shop.model.opset() < first_opset_without_batch) return declined("opset 8's Scan has a batch axis");
-    Node& scan = *fault.node;
-    Graph& body = scan.subgraph("body");
-    Value& state = body.add_value("trtmend_idle_state");
-    Value* next = Emitter::at_end(body).op("Neg", {&state});
-    for (Value* value : {&state, next}) value->declared.set(DataType::Float, std::vector<DeclaredDim>());
-    body.inputs = led_by(&state, body.inputs);
-    body.outputs = led_by(next, body.outputs);
-    scan.set_inputs(led_by(Emitter(scan).real(0), scan.inputs()));
-    scan.set_outputs(led_by(&scan.graph->add_value("trtmend_last_idle_state"), scan.outputs()));
-    return repaired_at({&scan}, "lets it carry a number that nothing reads");
+    add_idle_state(*fault.node);
+    return repaired_at({fault.node}, "lets it carry a number that nothing reads");
 }
 
 }  // namespace
@@ -44,7 +31,7 @@ Rule stateless_scan_rule() {
         .repair = "The Scan gets a state that nothing reads.",
         .advice = "Export with opset 9 or later.",
         .detect = detect,
-        .strategies = {add_idle_state},
+        .strategies = {carry_a_number},
     };
 }
 
