@@ -79,15 +79,9 @@ def fix(contest: Contest, kind: str, options: argparse.Namespace) -> None:
     case, flags, stem = contest.case, contest.engines[kind], options.work / contest.case.name
     if flags is None or any(Path(f"{stem}.{kind}.{suffix}").exists() for suffix in ("onnx", "engine")):
         return
-    model = Path(f"{stem}.{kind}.onnx")
-    shared = ["--target", options.target, "--inputs", f"{stem}.npz", "--verify-seconds=0", *case.flags()]
-    report = json.loads(
-        execute(options.trtmend, "fix", case.path, "-o", model, *shared, *flags, "--format=json") or "{}"
-    )
-    Path(f"{stem}.{kind}.txt").write_text(report.get("text", ""))
-    if exposed := [f"--expose={name}" for name in (report.get("precision") or {}).get("loop_results", [])]:
-        unexposed = model.rename(f"{stem}.{kind}.unexposed.onnx")
-        execute(options.trtmend, "fix", unexposed, "-o", model, *shared, *exposed)
+    command = [options.trtmend, "fix", case.path, "-o", f"{stem}.{kind}.onnx", "--target", options.target]
+    text = execute(*command, "--inputs", f"{stem}.npz", "--verify-seconds=0", *case.flags(), *flags)
+    Path(f"{stem}.{kind}.txt").write_text(text or "")
 
 
 def build(contest: Contest, kind: str, options: argparse.Namespace) -> None:
