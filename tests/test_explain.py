@@ -115,6 +115,15 @@ def test_a_fault_of_the_graph_is_told_from_others(trtmend, log, kind, command):
     assert command in report["commands"][0]
 
 
+def test_complaints_about_the_timing_cache_hide_no_refusal(trtmend):
+    log = """[E] 1: [myelinCache.h::deserializeFromBuffer::52] Error Code 1: Myelin (Myelin error from unknown graph)
+[E] 4: The timing cache will not be used!
+[W] Skipping tactic 0x00 due to exception [myelinTensorSetMaskDimension] Called with too large an index (0).
+[E] 1: Error Code 1: Myelin ([myelinTensorSetMaskDimension] Called with too large an index (1).)"""
+    error = explain(trtmend, log)["first_error"]
+    assert (error["cause"], error["line"]) == ("half-region", 4)
+
+
 def test_polygraphy_and_the_provider_are_read_with_their_shapes(trtmend):
     command = "polygraphy run net.onnx --trt --fp16 --trt-opt-shapes x:[2,4] in:0:[3]"
     report = explain(trtmend, f"[I] RUNNING | Command: /bin/{command}\n[E] {ERROR}\n[!] Could not parse ONNX correctly")
