@@ -22,10 +22,10 @@ class Layer:
     num_outputs = 1
     precision = pinned_output = None
 
-    def __init__(self, name, kind, inputs, dtype):
+    def __init__(self, name, kind, inputs, dtype, length=4):
         self.name, self.type = name, SimpleNamespace(name=kind)
         self.num_inputs, self.get_input = len(inputs), inputs.__getitem__
-        self.output = SimpleNamespace(name=name, dtype=dtype)
+        self.output = SimpleNamespace(name=name, dtype=dtype, shape=(int(length),))
         self.get_output, self.get_output_type = lambda _: self.output, lambda _: dtype
 
     def set_output_type(self, _index, dtype):
@@ -35,17 +35,17 @@ class Layer:
 class Network:
     num_inputs = num_outputs = 1
 
-    def __init__(self, *rows):
+    def __init__(self, *rows, is_lenient=False):
         self.tensors = {"x": SimpleNamespace(name="x", dtype="float"), "i": SimpleNamespace(name="i", dtype="int")}
         self.layers = {}
-        for name, kind, operands, dtype in map(str.split, rows):
-            self.layers[name] = Layer(name, kind, [self.tensors[one] for one in operands.split(",")], dtype)
+        for name, kind, operands, *output in map(str.split, rows):
+            self.layers[name] = Layer(name, kind, [self.tensors[one] for one in operands.split(",")], *output)
             self.tensors[name] = self.layers[name].output
         self.num_layers, self.get_layer = len(rows), list(self.layers.values()).__getitem__
         self.get_input, self.get_output = lambda _: self.tensors["x"], lambda _: self.get_layer(-1).output
         self.flags = set()
         self.config = SimpleNamespace(set_flag=self.flags.add, algorithm_selector=None)
-        allow_half(TRT, self, self.config)
+        allow_half(TRT, self, self.config, is_lenient)
 
     def allowed(self, name, types=("half", "float")):
         choices = [
@@ -94,3 +94,12 @@ def test_a_loop_gets_direct_inputs_and_outputs_and_no_selector():
     network = detector("last LOOP_OUTPUT up float")
     assert (network.flags, network.config.algorithm_selector) == ({"fp16", "strict"}, None)
     assert network.tensors["x"].allowed_formats == network.tensors["last"].allowed_formats == 1
+
+
+@pytest.mark.parametrize(("is_lenient", "precision", "flag"), [(False, "float", "strict"), (True, None, "prefer")])
+def test_lenient_pins_spare_only_the_moves_of_dynamic_shape(is_lenient, precision, flag):
+    rows = ["fixed GATHER x,i float", "moved GATHER x,i float -1", "summed ELEMENTWISE moved,x float -1"]
+    network = Network(*rows, "last LOOP_OUTPUT summed float", is_lenient=is_lenient)
+    pins = [(layer.precision, layer.pinned_output) for layer in map(network.get_layer, range(3))]
+    assert pins == [("float", "float"), (precision, "float"), ("float", "float")]
+    assert (network.flags, network.config.algorithm_selector) == ({"fp16", flag}, None)

@@ -12,6 +12,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view progress_mark = "@trtmend-progress ";
+/// TensorRT 8 says so where it cannot compile a region of dynamic shape with FP16 borders.
+constexpr std::string_view half_region_mark = "myelinTensorSetMaskDimension";
 constexpr Seconds import_time_limit{120};
 
 struct Answer {
@@ -44,6 +46,22 @@ public:
     using Builder::Builder;
 
     std::string build(const BuildJob& job, const BuildWatcher& watcher) const override {
+        bool has_failed_region = false;
+        BuildWatcher relay = watcher;
+        relay.on_log_line = [&](std::string_view line) {
+            has_failed_region |= contains(line, half_region_mark);
+            watcher.on_log_line(line);
+        };
+        std::string failure = attempt(job, relay, Pins::Strict);
+        if (failure.empty() || !has_failed_region || !job.needs_fp16_flag(installation.release)) return failure;
+        watcher.on_log_line("[I] A region with FP16 borders did not compile. Building again with fewer FP32 pins.");
+        return attempt(job, watcher, Pins::Lenient);
+    }
+
+private:
+    enum class Pins { Strict, Lenient };
+
+    std::string attempt(const BuildJob& job, const BuildWatcher& watcher, Pins pins) const {
         const BuilderSettings& settings = job.settings;
         const fs::path& cache = settings.timing_cache;
         const auto cache_stage = cache.empty() ? nullptr : std::make_unique<ScratchFolder>(cache);
@@ -55,6 +73,7 @@ public:
             {"pools", settings.memory_pools},
             {"strongly_typed", job.is_strongly_typed(installation.release) && !installation.release.at_least(11, 0)},
             {"fp16", job.needs_fp16_flag(installation.release)},
+            {"lenient_pins", pins == Pins::Lenient},
             {"int8", job.needs_int8_flag(installation.release)},
             {"no_tf32", settings.no_tf32},
             {"device", settings.device ? Json(*settings.device) : Json()},

@@ -2,7 +2,8 @@
 
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
 operand is an output) or "tf32" (unless that is off). With "crash" every run dies. It builds nothing with
-"memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and "always".
+"memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and "always". With
+"strict-pins" it builds nothing under STRICT_TYPES. Every network claims to have a loop.
 """
 
 import ctypes
@@ -21,10 +22,12 @@ MAGIC = b"ptrt"
 ort.disable_telemetry_events()
 
 NetworkDefinitionCreationFlag = enum.IntEnum("Creation", "EXPLICIT_BATCH STRONGLY_TYPED")
-BuilderFlag = enum.IntEnum("Flag", "TF32 INT8")
+BuilderFlag = enum.IntEnum("Flag", "TF32 INT8 FP16 STRICT_TYPES PREFER_PRECISION_CONSTRAINTS")
+TensorFormat = enum.IntEnum("Format", "LINEAR")
 TensorIOMode = enum.Enum("Mode", "INPUT OUTPUT")
 TensorLocation = enum.Enum("Location", "DEVICE HOST")
 DataType = enum.Enum("DataType", {"FLOAT": np.float32, "INT32": np.int32, "BOOL": np.bool_})
+float16, float32 = "half", "float"
 
 
 class IOutputAllocator:
@@ -38,6 +41,10 @@ class Logger:
         pass
 
 
+def tensor(name):
+    return SimpleNamespace(name=name, dtype=float32, is_shape_tensor=False)
+
+
 class OnnxParser:
     def __init__(self, network, _logger):
         self.network = network
@@ -45,14 +52,14 @@ class OnnxParser:
     def parse_from_file(self, path):
         network = self.network
         network.model = onnx.load(path)
-        inputs = [SimpleNamespace(name=value.name, is_shape_tensor=False) for value in network.model.graph.input]
+        inputs = [tensor(value.name) for value in network.model.graph.input]
         network.num_inputs, network.get_input = len(inputs), inputs.__getitem__
         return True
 
 
 class Config:
     def __init__(self):
-        self.flags, self.ranges = {BuilderFlag.TF32}, {}
+        self.flags, self.ranges, self.has_cache = {BuilderFlag.TF32}, {}, False
         self.set_flag, self.clear_flag = self.flags.add, self.flags.discard
 
     def set_shape(self, name, *ends):
@@ -62,6 +69,7 @@ class Config:
         self.ranges = profile.ranges
 
     def create_timing_cache(self, *_):
+        self.has_cache = True
         return self
 
     def serialize(self):
@@ -75,11 +83,19 @@ class Builder:
         self.create_builder_config = self.create_optimization_profile = Config
 
     def create_network(self, _flags):
-        return SimpleNamespace(num_layers=0)
+        loop = SimpleNamespace(name="loop", type=SimpleNamespace(name="LOOP_OUTPUT"), num_inputs=0, num_outputs=1)
+        loop.get_input = loop.get_output = tensor
+        return SimpleNamespace(num_layers=1, get_layer=lambda _: loop, num_outputs=1, get_output=tensor)
 
     def build_serialized_network(self, network, config):
+        if config.has_cache:
+            print("[TRT] [E] 1: [myelinCache.h::deserializeFromBuffer::52] Error Code 1: Myelin (Myelin error)")
+            print("[TRT] [E] 4: The timing cache will not be used!", flush=True)
         graph = network.model.graph
         outputs = {value.name for value in graph.output}
+        if FAULT == "strict-pins" and BuilderFlag.STRICT_TYPES in config.flags:
+            print("[TRT] [E] Myelin ([myelinTensorSetMaskDimension] Called with too large an index (1).)", flush=True)
+            return None
         if FAULT == "memory":
             print("[TRT] [E] Error Code 1: Cuda Runtime (out of memory)", flush=True)
             return None

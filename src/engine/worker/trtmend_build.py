@@ -136,7 +136,7 @@ def build(trt: Any, request: Json) -> None:
     report_progress("optimizing")
     config = builder.create_builder_config()
     configure(trt, config, request)
-    _selector = allow_half(trt, network, config) if request["fp16"] else None
+    _selector = allow_half(trt, network, config, request["lenient_pins"]) if request["fp16"] else None
     add_profile(builder, network, config, request["profile"])
     cache = load_timing_cache(config, request["old_timing_cache"]) if request["old_timing_cache"] else None
     monitor = progress_monitor(trt) if hasattr(trt, "IProgressMonitor") else None

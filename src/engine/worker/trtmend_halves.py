@@ -8,10 +8,15 @@ UNTYPED_LAYERS = {
 }
 # With an integer operand none of their kernels counts as FP32, and TensorRT then drops the output's pin too.
 OPAQUE_LAYERS = {"NMS", "PLUGIN_V2"}
+MOVING_LAYERS = {"CONCATENATION", "FILL", "GATHER", "IDENTITY", "SCATTER", "SELECT", "SHUFFLE", "SLICE"}
 
 
-def pin_floats(trt: Any, layers: List[Any]) -> Set[str]:
-    """Returns the names of the layers that neither read nor write FP16."""
+def dynamic_moves(layers: List[Any]) -> Set[str]:
+    return {layer.name for layer in layers if layer.type.name in MOVING_LAYERS and -1 in layer.get_output(0).shape}
+
+
+def pin_floats(trt: Any, layers: List[Any], exempt: Set[str]) -> Set[str]:
+    """Of an exempt layer it pins only the output. Returns the names of the layers that neither read nor write FP16."""
     halves: Set[str] = set()
     with_halves: Set[str] = set()
     for layer in layers:
@@ -29,7 +34,8 @@ def pin_floats(trt: Any, layers: List[Any]) -> Set[str]:
         if is_half or kind in UNTYPED_LAYERS:
             continue
         are_floats = [tensor.dtype == trt.float32 for tensor in inputs]
-        if any(are_floats) and not sets_type and kind != "SHAPE" and (all(are_floats) or kind not in OPAQUE_LAYERS):
+        takes_pin = not sets_type and kind != "SHAPE" and layer.name not in exempt
+        if takes_pin and any(are_floats) and (all(are_floats) or kind not in OPAQUE_LAYERS):
             layer.precision = trt.float32
         for index, tensor in enumerate(outputs):
             if tensor.dtype == trt.float32:
@@ -60,7 +66,7 @@ def float_selector(trt: Any, float_layers: Set[str], are_regions_float: bool) ->
 
 
 def prefer_direct_floats(trt: Any, network: Any, config: Any) -> None:
-    """Without a conversion at the model's float inputs and outputs, a region that touches one stays FP32."""
+    """Without a conversion at the model's float inputs and outputs, a small region that touches one stays FP32."""
     config.set_flag(trt.BuilderFlag.STRICT_TYPES)  # Unlike DIRECT_IO, it gives way where that is impossible.
     inputs = map(network.get_input, range(network.num_inputs))
     for tensor in (*inputs, *map(network.get_output, range(network.num_outputs))):
@@ -68,18 +74,19 @@ def prefer_direct_floats(trt: Any, network: Any, config: Any) -> None:
             tensor.allowed_formats = 1 << int(trt.TensorFormat.LINEAR)
 
 
-def allow_half(trt: Any, network: Any, config: Any) -> Any:
+def allow_half(trt: Any, network: Any, config: Any, is_lenient: bool) -> Any:
     """What it returns must outlive the build."""
     flags = trt.BuilderFlag
     config.set_flag(flags.FP16)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
-    float_layers = pin_floats(trt, layers)
+    float_layers = pin_floats(trt, layers, dynamic_moves(layers) if is_lenient else set())
     # A region with a loop is never timed. Left alone it gets FP16 borders, and with a selector no kernel at all.
-    if any(layer.type.name == "LOOP_OUTPUT" for layer in layers):
+    has_loop = any(layer.type.name == "LOOP_OUTPUT" for layer in layers)
+    if has_loop and not is_lenient:
         prefer_direct_floats(trt, network, config)
         return None
     config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
-    if not hasattr(trt, "IAlgorithmSelector"):
+    if has_loop or not hasattr(trt, "IAlgorithmSelector"):
         return None
     # A region with FP32 borders computes its FP16 products in FP32, and its name does not tell whether it has any.
     products = {layer.name for layer in layers if layer.type.name in ("EINSUM", "MATRIX_MULTIPLY")}
