@@ -131,7 +131,7 @@ void add_precision(Page& page, const Report& report) {
     if (precision.loop_results.empty()) return;
     page.line(
         "WARNING: TensorRT 8 may round the floats around a loop to FP16 too, boxes among them. If the engine differs, "
-        "build again with:");
+        "drop --fp16. Where TensorRT fuses the loop with little else, this is enough:");
     add_expose_flags(page, precision.loop_results);
 }
 
