@@ -51,7 +51,7 @@ class Runner:
         request = {"pools": {}, "no_tf32": True, "tactic_sources": ["-CUDNN"], "previews": []}
         trtmend_build.configure(self.trt, config, {**request, "int8": is_quantized})
         has_halves = any(layer.get_output(0).dtype == self.trt.float16 for layer in layers if layer.num_outputs)
-        _selector = allow_half(self.trt, network, config) if has_halves else None
+        _selector = allow_half(self.trt, network, config, is_lenient=False) if has_halves else None
         ranges = {}
         for tensor in map(network.get_input, range(network.num_inputs)):
             array = sample[tensor.name]
