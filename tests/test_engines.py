@@ -58,15 +58,6 @@ def test_a_refusal_is_not_blamed_on_complaints_about_the_timing_cache(trtmend):
     assert engine["error"]["kind"] == "memory"
 
 
-@pytest.mark.parametrize(("fault", "code", "again"), [("strict-pins", 0, 1), ("memory", 1, 0), ("", 0, 0)])
-def test_only_a_region_that_fails_with_fp16_is_built_again_with_fewer_pins(trtmend, fault, code, again):
-    model = trtmend.model("g (float[4,32] x, float[32,32] w) => (float[4,32] y) { y = MatMul(x, w) }")
-    x, w = np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
-    np.savez(trtmend.folder / "real.npz", x=x[:4], w=w)
-    report = trtmend.json("build", model, "--fp16", "--inputs=real.npz", "--python", trtmend.stand_in(fault), code=code)
-    assert (trtmend.folder / report["engine"]["log"]).read_text().count("fewer FP32 pins") == again
-
-
 def test_an_engine_that_crashes_is_a_mismatch(trtmend):
     run = build(trtmend, "--max-rebuilds=0", fault="crash", code=1)["run"]
     assert "crashed" in run["verification"]["detail"]

@@ -249,3 +249,10 @@ def test_the_warning_covers_what_the_parser_writes_as_a_loop(trtmend, looped):
     model = with_sample(trtmend, text, (5, 2, 32), p=(32, 32), w=(1, 8, 32), r=(1, 8, 8))
     report = trtmend.json("fix", model, "--fp16", "--inputs=real.npz", "--target=8.5")
     assert report["precision"]["loop_results"] == ["looped"]
+
+
+@pytest.mark.parametrize(("fault", "code", "again"), [("strict-pins", 0, 1), ("memory", 1, 0), ("", 0, 0)])
+def test_only_a_region_that_fails_with_fp16_is_built_again_with_fewer_pins(trtmend, fault, code, again):
+    model = with_sample(trtmend, "g (float[4,32] x) => (float[4,32] y) { y = MatMul(x, w) }", (4, 32), w=(32, 32))
+    report = trtmend.json("build", model, "--fp16", "--inputs=real.npz", "--python", trtmend.stand_in(fault), code=code)
+    assert (trtmend.folder / report["engine"]["log"]).read_text().count("fewer FP32 pins") == again

@@ -46,6 +46,7 @@ public:
     using Builder::Builder;
 
     std::string build(const BuildJob& job, const BuildWatcher& watcher) const override {
+        if (!job.needs_fp16_flag(installation.release)) return attempt(job, watcher, Pins::Strict);
         bool has_failed_region = false;
         BuildWatcher relay = watcher;
         relay.on_log_line = [&](std::string_view line) {
@@ -53,7 +54,7 @@ public:
             watcher.on_log_line(line);
         };
         std::string failure = attempt(job, relay, Pins::Strict);
-        if (failure.empty() || !has_failed_region || !job.needs_fp16_flag(installation.release)) return failure;
+        if (failure.empty() || !has_failed_region) return failure;
         watcher.on_log_line("[I] A region with FP16 borders did not compile. Building again with fewer FP32 pins.");
         return attempt(job, watcher, Pins::Lenient);
     }
