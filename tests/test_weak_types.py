@@ -96,10 +96,18 @@ def test_a_loop_gets_direct_inputs_and_outputs_and_no_selector():
     assert network.tensors["x"].allowed_formats == network.tensors["last"].allowed_formats == 1
 
 
-@pytest.mark.parametrize(("is_lenient", "precision", "flag"), [(False, "float", "strict"), (True, None, "prefer")])
-def test_lenient_pins_spare_only_the_moves_of_dynamic_shape(is_lenient, precision, flag):
+@pytest.mark.parametrize(("is_lenient", "precision"), [(False, "float"), (True, None)])
+def test_lenient_pins_spare_only_the_moves_of_dynamic_shape(is_lenient, precision):
     rows = ["fixed GATHER x,i float", "moved GATHER x,i float -1", "summed ELEMENTWISE moved,x float -1"]
     network = Network(*rows, "last LOOP_OUTPUT summed float", is_lenient=is_lenient)
     pins = [(layer.precision, layer.pinned_output) for layer in map(network.get_layer, range(3))]
     assert pins == [("float", "float"), (precision, "float"), ("float", "float")]
-    assert (network.flags, network.config.algorithm_selector) == ({"fp16", flag}, None)
+    assert (network.flags, network.config.algorithm_selector) == ({"fp16", "strict"}, None)
+
+
+@pytest.mark.parametrize("source", ["RECURRENCE", "ITERATOR"])
+def test_only_a_dynamic_reshape_in_a_loop_goes_unpinned_at_first(source):
+    rows = ["before SHUFFLE x float -1", f"turn {source} before float -1", "picked GATHER turn,i float -1"]
+    rows += ["inside SHUFFLE picked float -1", "fixed SHUFFLE inside float", "last LOOP_OUTPUT fixed float"]
+    layers = Network(*rows, "after SHUFFLE last float -1").layers
+    assert [name for name, layer in layers.items() if layer.pinned_output and not layer.precision] == ["inside"]

@@ -1,6 +1,7 @@
 """Holds a weakly typed builder to the model's types. Once it may use FP16, it uses it wherever that is faster."""
 
-from typing import Any, List, Set
+from collections import defaultdict
+from typing import Any, Dict, List, Set
 
 # Their types follow from their neighbours'.
 UNTYPED_LAYERS = {
@@ -9,6 +10,30 @@ UNTYPED_LAYERS = {
 # With an integer operand none of their kernels counts as FP32, and TensorRT then drops the output's pin too.
 OPAQUE_LAYERS = {"NMS", "PLUGIN_V2"}
 MOVING_LAYERS = {"CONCATENATION", "FILL", "GATHER", "IDENTITY", "SCATTER", "SELECT", "SHUFFLE", "SLICE"}
+
+
+def inputs_of(layer: Any) -> List[Any]:
+    return [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
+
+
+def outputs_of(layer: Any) -> List[Any]:
+    return [layer.get_output(index) for index in range(layer.num_outputs)]
+
+
+def repeated_layers(layers: List[Any]) -> List[Any]:
+    """Those that each turn of a loop computes anew. The parser adds a branch's inputs last, so order does not tell."""
+    readers: Dict[str, List[Any]] = defaultdict(list)
+    for layer in layers:
+        for tensor in inputs_of(layer):
+            readers[tensor.name].append(layer)
+    pending = [layer for layer in layers if layer.type.name in ("ITERATOR", "RECURRENCE")]
+    repeated = []
+    while pending:
+        layer = pending.pop()
+        if layer.type.name != "LOOP_OUTPUT":
+            repeated.append(layer)
+            pending += [reader for tensor in outputs_of(layer) for reader in readers.pop(tensor.name, [])]
+    return repeated
 
 
 def dynamic_moves(layers: List[Any]) -> Set[str]:
@@ -20,8 +45,7 @@ def pin_floats(trt: Any, layers: List[Any], exempt: Set[str]) -> Set[str]:
     halves: Set[str] = set()
     with_halves: Set[str] = set()
     for layer in layers:
-        inputs = [tensor for tensor in map(layer.get_input, range(layer.num_inputs)) if tensor is not None]
-        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        inputs, outputs = inputs_of(layer), outputs_of(layer)
         reads_half = any(tensor.name in halves or tensor.dtype == trt.float16 for tensor in inputs)
         kind = layer.type.name
         sets_type = kind in ("CAST", "CONSTANT") or (kind == "IDENTITY" and layer.output_type_is_set(0))
@@ -79,14 +103,15 @@ def allow_half(trt: Any, network: Any, config: Any, is_lenient: bool) -> Any:
     flags = trt.BuilderFlag
     config.set_flag(flags.FP16)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
-    float_layers = pin_floats(trt, layers, dynamic_moves(layers) if is_lenient else set())
+    # 8.5 cannot compile a pinned reshape of dynamic shape in a loop with FP16 borders. Unpinned, a layer there rounds.
+    reshapes = [layer for layer in repeated_layers(layers) if layer.type.name == "SHUFFLE"]
+    float_layers = pin_floats(trt, layers, dynamic_moves(layers if is_lenient else reshapes))
     # A region with a loop is never timed. Left alone it gets FP16 borders, and with a selector no kernel at all.
-    has_loop = any(layer.type.name == "LOOP_OUTPUT" for layer in layers)
-    if has_loop and not is_lenient:
+    if any(layer.type.name == "LOOP_OUTPUT" for layer in layers):
         prefer_direct_floats(trt, network, config)
         return None
     config.set_flag(getattr(flags, "PREFER_PRECISION_CONSTRAINTS", None) or flags.STRICT_TYPES)
-    if has_loop or not hasattr(trt, "IAlgorithmSelector"):
+    if not hasattr(trt, "IAlgorithmSelector"):
         return None
     # A region with FP32 borders computes its FP16 products in FP32, and its name does not tell whether it has any.
     products = {layer.name for layer in layers if layer.type.name in ("EINSUM", "MATRIX_MULTIPLY")}
