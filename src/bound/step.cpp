@@ -8,6 +8,16 @@
 #include "ir/walk.h"
 
 namespace trtmend {
+namespace {
+
+/// TensorRT copies each size that a formula starts from to the GPU, in every run.
+bool has_long_formula(const Expr& size) {
+    constexpr size_t most_atoms = 16;
+    return size.weight() > most_atoms ||
+           std::ranges::any_of(size.symbols(), [](const Symbol* one) { return one->definition.has_value(); });
+}
+
+}  // namespace
 
 PaddingRule padding_rule_for(const Node& node) {
     static const PaddingRules rules = [] {
@@ -48,6 +58,13 @@ Shape Step::bounds(const Shape& sizes) const {
     Shape lengths = sizes;
     for (Expr& one : lengths) one = bound(one);
     return lengths;
+}
+
+Value* Step::known_length(Value* x, const Shape& sizes, size_t axis) {
+    // TensorRT may take a whole shape for data if one of its sizes is.
+    const auto is_plain = [&](const Expr& one) { return !is_padded(one) && one.origin() <= Origin::InputDims; };
+    return has_long_formula(sizes[axis]) && std::ranges::all_of(sizes, is_plain) ? length(x, axis)
+                                                                                 : compute(sizes[axis]);
 }
 
 Value* Step::is_valid(const Expr& size) { return is_less(positions(bound(size)), compute(size)); }
@@ -128,8 +145,9 @@ Value* Step::pick_from(Value* x, Shape lengths, DataType element_type, const Pic
             if (pick.length != available) x = slice(x, axis, 0, pick.length);
         } else {
             const Expr spare = proven(less(0, available)) ? 0 : 1;
+            Value* last = spare == 1 ? known_length(x, lengths, axis) : compute(available - 1);
             x = append(x, lengths, axis, spare, scalar(element_type, 0));
-            Value* indices = smaller(positions_of(pick), compute(available + spare - 1));
+            Value* indices = smaller(positions_of(pick), last);
             x = gather(x, pick.positions != nullptr ? larger(indices, integer(0)) : indices, axis);
         }
         available = pick.length;

@@ -34,6 +34,8 @@ public:
     void require_plain(const Value* old, size_t first = 0) const;
     Expr bound(const Expr& size) const { return lowering.bound(size); }
     Shape bounds(const Shape& sizes) const;
+    /// One of the sizes of `x`, as an int64[1]: by its formula or, where that is long, from the tensor.
+    Value* known_length(Value* x, const Shape& sizes, size_t axis);
     /// A bool vector at the size's bound.
     Value* is_valid(const Expr& size);
     /// Broadcasts to the shape's bounds, and is true where all these axes are valid. Null if none of them is padded.

@@ -22,8 +22,8 @@ struct Solid {
             lengths[axis] = s.lowering.never_empty(lengths[axis]);
             picks.push_back({lengths[axis]});
             if (lengths[axis] == size) continue;
-            valid =
-                s.both(valid, s.along(s.is_less(s.positions(lengths[axis]), s.compute(size)), axis, lengths.size()));
+            Value* count = s.known_length(old, s.shape(old), axis);
+            valid = s.both(valid, s.along(s.is_less(s.positions(lengths[axis]), count), axis, lengths.size()));
         }
         values = s.sample_fully(old, picks);
     }
