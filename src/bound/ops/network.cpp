@@ -10,6 +10,8 @@ namespace {
 
 /// The plain form of RoiAlign gathers about 800 KiB for a region of a Faster R-CNN.
 constexpr int64_t regions_in_a_chunk = 32;
+/// RoiAlign reads nothing for a region there. It fits FP16.
+constexpr int64_t outside_the_image = -30000;
 
 /// For an operator whose first operand may be padded only in front of this axis.
 void apply_to_rows(Step& s, size_t first_plain_axis) {
@@ -119,7 +121,7 @@ Value* align_in_chunks(Step& s, Value* image, Value* regions, Value* images) {
 void roi_align(Step& s) {
     s.require_plain(s.in(0), 1);
     const Expr& size = s.shape(s.out())[0];
-    Value* regions = s.masked(s.in(1), {0}, s.scalar(s.type(s.in(1)), 0));
+    Value* regions = s.masked(s.in(1), {0}, s.scalar(s.type(s.in(1)), outside_the_image));
     Value* images = s.where(s.is_valid(size), s.fitted(s.in(2), {size}), s.integer(0));
     const Target& target = s.lowering.target;
     const bool is_chunked = !target.imports("RoiAlign") && target.limit("if/constant-condition") == nullptr &&
