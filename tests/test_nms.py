@@ -10,8 +10,8 @@ FORMS = {
     "fixed_point": ((1, 2, 300, 100), 4),
     "shared_matrix": ((2, 2, 300, 20), 0),
     "one_at_a_time": ((1, 2, 9001, 20), 0),
-    "shortlists": ((2, 2, 9001, 40), 5),
-    "shortlists_of_one_row": ((1, 1, 6000, 300), 5),
+    "shortlists": ((2, 2, 9001, 40), 6),
+    "shortlists_of_one_row": ((1, 1, 6000, 300), 6),
 }
 
 
@@ -38,15 +38,18 @@ def hard_inputs(batches, classes, count, kept):
     yield "empty boxes", 0 * scattered, scores
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_each_form_keeps_the_same_boxes(trtmend, form):
+@pytest.mark.parametrize(("form", "target"), [*((form, "rtx") for form in FORMS), ("fixed_point", "8.5")])
+def test_each_form_keeps_the_same_boxes(trtmend, form, target):
     (batches, classes, count, kept), products = FORMS[form]
     model = trtmend.model(f"""
         g (float[{batches},{count},4] boxes, float[{batches},{classes},{count}] scores) => (int64[K,3] y)
         <int64[1] most = {{{kept}}}, float[1] overlap = {{0.5}}, float[1] least = {{0}}>
         {{ y = NonMaxSuppression(boxes, scores, most, overlap, least) }}""")
     fixed = trtmend.folder / "fixed.onnx"
-    trtmend.build(model, "-o", fixed, "--static-shapes", "--no-verify")
+    if target == "rtx":
+        trtmend.build(model, "-o", fixed, "--static-shapes", "--no-verify")
+    else:
+        trtmend("fix", model, "-o", fixed, "--target", target, "--nms=plain", "--static-shapes", "--no-verify")
     loop = next(node for node in onnx.load(fixed).graph.node if node.op_type == "Loop")
     assert sum(node.op_type == "MatMul" for node in loop.attribute[0].g.node) == products
     for name, boxes, scores in hard_inputs(batches, classes, count, kept):

@@ -59,6 +59,20 @@ Boxes corners_of(Emitter& e, const NmsProblem& p) {
     return boxes;
 }
 
+/// The same values. TensorRT 8 fuses the gathers that made them into the matrix of pairs, and repeats them for each
+/// pair. Behind the larger of two copies it does not.
+Value* stored(Emitter& e, Value* x) {
+    Value* copy = e.unsqueeze(x, {0});
+    return e.reduce("ReduceMax", e.concat({copy, copy}), 0, false);
+}
+
+Boxes stored(Emitter& e, const Boxes& boxes) {
+    const Boxes rows = boxes.map([&](Value* x) { return e.unsqueeze(x, {0}); });
+    Value* table = stored(e, e.concat(Values(rows.parts.begin(), rows.parts.end())));
+    int64_t row = 0;
+    return boxes.map([&](Value*) { return e.gather(table, e.integer(row++)); });
+}
+
 /// Two empty boxes give 0 / 0, which exceeds no threshold.
 Value* overlaps(Emitter& e, const Boxes& a, const Boxes& b, Value* threshold) {
     const auto shared = [&](size_t axis) {
@@ -111,7 +125,11 @@ std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept
 
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
-NmsResult by_fixed_point(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, Boxes boxes, Value* keys) {
+    if (target.limit("gathers-again-for-each-reader") != nullptr) {
+        boxes = stored(e, boxes);
+        keys = stored(e, keys);
+    }
     Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
     Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
     Value* candidates = candidates_among(e, keys);
@@ -179,8 +197,9 @@ std::pair<Value*, Value*> surely_kept(Emitter& e, const NmsProblem& p, const Box
 /// For too many boxes to compare each with each. A turn finds boxes that are surely kept, and drops all that they
 /// overlap, until no undecided box comes before the last of them. It decides at least one, and mostly all.
 NmsResult by_shortlists(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
-    constexpr double overlapped = 1;
-    constexpr double itself = 2;
+    // A box's fate counts the taken boxes that overlap it, and is at least this if it is one of them.
+    constexpr double itself = 4096;
+    static_assert(itself > largest_k);
     const Boxes table = table_of(e, p, boxes);
     const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1, 2}); });
     Value* own = e.positions(p.boxes);
@@ -200,11 +219,10 @@ NmsResult by_shortlists(Emitter& e, const NmsProblem& p, const Boxes& boxes, Val
     const Boxes taken = boxes_at(turn, table, turn.unsqueeze(table_rows(turn, p, indices), {3}));
     Value* relations = turn.where(turn.is_equal(turn.unsqueeze(indices, {3}), own), turn.real(itself),
                                   turn.cast(overlaps(turn, taken, all, p.iou_threshold), DataType::Float));
-    Value* is_taken = turn.unsqueeze(turn.is_less(turn.real(between), best), {3});
-    Value* fate = turn.reduce("ReduceMax", turn.where(is_taken, relations, turn.real(0)), 2, false);
-    set_next(left, turn.where(turn.is_equal(fate, turn.real(overlapped)), turn.real(gone), left.inside));
-
+    Value* fate = turn.squeeze(turn.op("MatMul", {candidates_among(turn, best), relations}), {2});
     Value* undecided = turn.where(turn.is_less(turn.real(0), fate), turn.real(gone), left.inside);
+    set_next(left, turn.where(turn.is_less(fate, turn.real(itself)), undecided, left.inside));
+
     const auto last_of = [&](Value* x) { return turn.slice(x, 2, p.kept - 1, p.kept); };
     Value* bar = turn.op("Max", {last_of(best), turn.real(between)});
     Value* wins_tie = turn.both(turn.is_equal(undecided, bar), turn.is_less(own, last_of(indices)));
@@ -276,7 +294,7 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     const bool has_matrix = pairs.hi <= largest_overlap_matrix;
     if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept) {
         if ((pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
-            return by_fixed_point(e, problem, boxes, keys);
+            return by_fixed_point(e, target, problem, boxes, keys);
         if (!has_matrix && suits_shortlists(problem)) return by_shortlists(e, problem, boxes, keys);
     }
     return greedily(e, target, problem, boxes, keys, has_matrix);

@@ -65,6 +65,10 @@ void reduce(Step& s) {
     if (is_one_of(op, {"ReduceMax", "ReduceMin", "ReduceLogSumExp"})) neutral = s.extreme(type, op == "ReduceMin");
     Values operands = s.subject.inputs();
     operands[0] = s.masked(s.in(0), axes, neutral);
+    // One multiprocessor computes a single result, with all gathers before it. Many share the results of a first step.
+    if (axes.size() > 1 && is_one_of(op, {"ReduceMax", "ReduceMin"}) &&
+        s.lowering.target.limit("gathers-again-for-each-reader") != nullptr)
+        operands[0] = s.reduce(op, operands[0], static_cast<int64_t>(axes.back()), true);
     Expr count = 1;
     for (const size_t axis : axes) count = count * s.shape(s.in(0))[axis];
     if (op != "ReduceMean" || !s.is_padded(count)) {
