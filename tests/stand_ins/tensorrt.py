@@ -3,7 +3,7 @@
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
 operand is an output) or "tf32" (unless that is off). With "crash" every run dies. It builds nothing with
 "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and "always". With
-"strict-pins" it builds nothing under STRICT_TYPES. Every network claims to have a loop.
+"strict-pins" it builds nothing with a pinned Gather. Every network claims a loop, and a Gather of dynamic shape.
 """
 
 import ctypes
@@ -42,7 +42,7 @@ class Logger:
 
 
 def tensor(name):
-    return SimpleNamespace(name=name, dtype=float32, is_shape_tensor=False)
+    return SimpleNamespace(name=name, dtype=float32, shape=(-1,), is_shape_tensor=False)
 
 
 class OnnxParser:
@@ -84,8 +84,10 @@ class Builder:
 
     def create_network(self, _flags):
         loop = SimpleNamespace(name="loop", type=SimpleNamespace(name="LOOP_OUTPUT"), num_inputs=0, num_outputs=1)
-        loop.get_input = loop.get_output = tensor
-        return SimpleNamespace(num_layers=1, get_layer=lambda _: loop, num_outputs=1, get_output=tensor)
+        gather = SimpleNamespace(name="gather", type=SimpleNamespace(name="GATHER"), num_inputs=1, num_outputs=1)
+        loop.get_input = loop.get_output = gather.get_input = gather.get_output = tensor
+        gather.precision, gather.set_output_type = None, lambda *_: None
+        return SimpleNamespace(num_layers=2, get_layer=[loop, gather].__getitem__, num_outputs=1, get_output=tensor)
 
     def build_serialized_network(self, network, config):
         if config.has_cache:
@@ -93,7 +95,7 @@ class Builder:
             print("[TRT] [E] 4: The timing cache will not be used!", flush=True)
         graph = network.model.graph
         outputs = {value.name for value in graph.output}
-        if FAULT == "strict-pins" and BuilderFlag.STRICT_TYPES in config.flags:
+        if FAULT == "strict-pins" and network.get_layer(1).precision:
             print("[TRT] [E] Myelin ([myelinTensorSetMaskDimension] Called with too large an index (1).)", flush=True)
             return None
         if FAULT == "memory":
