@@ -22,7 +22,7 @@ MAGIC = b"ptrt"
 ort.disable_telemetry_events()
 
 NetworkDefinitionCreationFlag = enum.IntEnum("Creation", "EXPLICIT_BATCH STRONGLY_TYPED")
-BuilderFlag = enum.IntEnum("Flag", "TF32 INT8 FP16 STRICT_TYPES PREFER_PRECISION_CONSTRAINTS")
+BuilderFlag = enum.IntEnum("Flag", "TF32 INT8 FP16 STRICT_TYPES")
 TensorFormat = enum.IntEnum("Format", "LINEAR")
 TensorIOMode = enum.Enum("Mode", "INPUT OUTPUT")
 TensorLocation = enum.Enum("Location", "DEVICE HOST")
