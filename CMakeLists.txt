@@ -43,6 +43,10 @@ find_path(ONNXRUNTIME_HEADERS core/session/onnxruntime_cxx_api.h PATH_SUFFIXES o
 include(cmake/generate.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli|system/windows)/[^/]*$")
+# These loop over every entry of every tensor.
+set_property(SOURCE src/runtime/noise.cpp src/verify/channels.cpp src/verify/matchers/dense.cpp
+  src/verify/matchers/matcher.cpp src/verify/matchers/pooling.cpp
+  APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<BOOL:${TRTMEND_SANITIZE}>>:-O3$<SEMICOLON>-fno-trapping-math>)
 add_library(trtmend_library STATIC ${library_sources})
 target_include_directories(trtmend_library
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src;${generated_dir}>" "$<INSTALL_INTERFACE:include;include/trtmend>")

@@ -6,7 +6,8 @@
 #include "io/model_file.h"
 #include "ir/walk.h"
 #include "rewrite/expose.h"
-#include "verify/runnable.h"
+#include "verify/judgement.h"
+#include "verify/reference.h"
 
 namespace trtmend {
 namespace {
@@ -101,15 +102,21 @@ private:
     }
 
     void judge(const Values& values, const Tensors& actual, const fs::path& model) {
-        const fs::path file = runnable(model, scratch_ / "runnable.onnx");
-        const RunResult expected = Session(file, Optimize::No).run(sample_.inputs, time_limit);
-        const RunResult again = Session(file, Optimize::Yes).run(sample_.inputs, time_limit);
+        Reference reference(model);
+        const RunResult expected = reference.run(sample_, time_limit, true);
+        const RunResult got = trimmed({actual}, read_padding(*model_));
+        std::vector<OutputTraits> outputs = reference.outputs;
+        std::erase_if(outputs, [&](const OutputTraits& output) {
+            return !expected.outputs.contains(output.name) || !got.outputs.contains(output.name);
+        });
+        const Judgement judgement(
+            outputs, expected.outputs, got.outputs, tolerance_,
+            [&](const NoiseSettings& noise) { return reference.run_with_noise(sample_, noise, time_limit, true); },
+            Judgement::Goal::EveryOutput);
         for (const Value* value : values) {
-            const std::string& name = value->name;
-            if (!expected.outputs.contains(name) || !actual.contains(name)) continue;
-            const Tensor& wanted = expected.outputs.at(name);
-            const std::string difference =
-                compare(wanted, again.ok() ? again.outputs.at(name) : wanted, actual.at(name), tolerance_).mismatch;
+            if (std::ranges::count(outputs, value->name, &OutputTraits::name) == 0) continue;
+            const Tensor& wanted = expected.outputs.at(value->name);
+            const std::string& difference = judgement[value->name].mismatch;
             if (!difference.empty()) blame(*value, wanted, difference);
             // A right output may only hide a wrong tensor, as a count does of its boxes.
             if (difference.empty() && !value->is_output()) keep_suspects(ancestors_of(*value), false);

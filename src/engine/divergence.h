@@ -5,7 +5,7 @@
 
 #include "io/samples.h"
 #include "runtime/session.h"
-#include "verify/compare.h"
+#include "verify/tolerance.h"
 
 namespace trtmend {
 

@@ -83,6 +83,7 @@ EngineSession::Reply EngineSession::ask(const std::string& head, const std::stri
                 message.part(message.view.substr(sizeof length + length))};
     const std::string stage = reply.head.value("stage", "");
     const std::string text = reply.head.value("message", "");
+    if (stage == "worker" || (stage == "machine" && !gpu_.empty())) throw CannotCompare(text);
     if (stage == "machine") throw CannotRun(text);
     if (stage == "usage") throw bad_input("{}", text);
     if (stage != "done")

@@ -15,6 +15,12 @@ public:
     explicit CannotRun(const std::string& reason) : Error(ExitCode::Missing, reason) {}
 };
 
+/// The GPU has the engine, but trtmend cannot get its results. That says nothing of the model, or for it.
+class CannotCompare : public CannotRun {
+public:
+    using CannotRun::CannotRun;
+};
+
 /// Whether the name or the first bytes are those of a TensorRT engine.
 bool is_engine_file(const fs::path& path);
 

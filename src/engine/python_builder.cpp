@@ -102,6 +102,7 @@ private:
         if (stage == "usage") throw bad_input("{}", message);
         if (stage == "machine")
             throw missing("{}. Run 'trtmend fix' here, and build where the engine will run.", message);
+        if (stage == "worker") throw Error(ExitCode::Failed, message);
         const std::string cause = message.empty() ? logged.text() : message;
         if (stage == "parse") return fmt::format("{}: {}", parser_refusal, cause);
         if (stage == "build") return "the builder refused the model: " + cause;
@@ -115,6 +116,7 @@ std::unique_ptr<Builder> python_builder(const fs::path& python, bool prefers_rtx
     const Answer answer = ask_worker(python, {{"prefers_rtx", prefers_rtx}}, {.time_limit = import_time_limit});
     if (answer["stage"] == "absent") return nullptr;
     if (answer["stage"] == "machine") throw missing("in {}, {}", python.string(), answer["message"]);
+    if (answer["stage"] == "worker") throw missing("in {}, {}", python.string(), one_line(answer["message"]));
     const auto release = answer.fields.value("is_rtx", false) ? Release::rtx() : Release::parse(answer["version"]);
     if (!release)
         throw missing("{} {} when asked for its TensorRT: {}", python.string(), answer.status.text(), answer.last_line);

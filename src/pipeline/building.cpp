@@ -39,6 +39,12 @@ public:
             engine.failure = "the engine differs from the original";
             return false;
         }
+        if (run.is_unverified()) {
+            run.unverified_engine = unverified_engine_path(destination_);
+            fs::rename(staged_.engine, run.unverified_engine);
+            engine.failure = "the engine could not be verified";
+            return false;
+        }
         stage_.publish(destination_.filename());
         engine.path = destination_;
         return true;
@@ -68,11 +74,7 @@ private:
     }
 
     Candidate candidate_for(Runner& runner, const BuildJob& one) const {
-        return {.runner = runner,
-                .tolerance = engine_tolerance(job_.model(), job_.request(), one.settings),
-                .padding = read_padding(job_.model()),
-                .engine_profile = &staged_.profile,
-                .calibration = read_calibration(job_.model())};
+        return engine_candidate(job_, runner, staged_.profile, may_use_tf32(builder_.installation, one.settings));
     }
 
     RunReport run_and_examine() {
@@ -81,6 +83,8 @@ private:
         try {
             run = run_built(staged_);
             if (run.differs()) examine(run);
+        } catch (const CannotCompare& reason) {
+            if (!run.differs()) run = {.verification = VerificationReport{{.detail = reason.what()}}};
         } catch (const CannotRun& reason) {
             if (!run.differs()) run = {.not_run = reason.what()};
         }
@@ -102,16 +106,16 @@ private:
     void examine(RunReport& run) {
         size_t rebuilds = job_.request().most_rebuilds;
         if (!run.verification.value().result.failing_sample) return;
-        if (rebuilds > 0 && candidate_share(staged_) == tf32_share) {
+        const Arithmetic arithmetic = run.verification->result.tolerance.arithmetic;
+        if (rebuilds > 0 && arithmetic.has_tf32 && !arithmetic.precision.is_reduced() &&
+            !builder_.installation.release.is_rtx) {
             --rebuilds;
             retry_without_tf32(run);
         }
-        const auto& sample = run.verification.value().result.failing_sample;
-        if (sample && rebuilds > 0) run.divergence = locate(*sample, rebuilds);
-    }
-
-    double candidate_share(const BuildJob& one) const {
-        return engine_tolerance(job_.model(), job_.request(), one.settings).share;
+        // In an engine that is only too coarse, no one tensor is wrong.
+        const Verification& result = run.verification.value().result;
+        if (result.failing_sample && !result.is_over_budget() && rebuilds > 0)
+            run.divergence = locate(*result.failing_sample, rebuilds);
     }
 
     /// The tolerance of TF32 is too wide to find a fault with, and TF32 may be the fault.
@@ -171,6 +175,10 @@ private:
 
 fs::path wrong_engine_path(const fs::path& engine) {
     return fs::path(engine).replace_extension(".mismatch" + engine.extension().string());
+}
+
+fs::path unverified_engine_path(const fs::path& engine) {
+    return fs::path(engine).replace_extension(".unverified" + engine.extension().string());
 }
 
 bool build_and_run(Job& job, const Builder& builder, const BuildJob& wanted, const fs::path& log) {

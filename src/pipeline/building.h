@@ -11,5 +11,7 @@ bool build_and_run(Job& job, const Builder& builder, const BuildJob& wanted, con
 
 /// Where an engine that differs is kept.
 fs::path wrong_engine_path(const fs::path& engine);
+/// Where one is kept that ran, and could not be compared.
+fs::path unverified_engine_path(const fs::path& engine);
 
 }  // namespace trtmend

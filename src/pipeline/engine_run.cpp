@@ -11,18 +11,6 @@ namespace {
 
 constexpr Seconds time_limit{600};
 
-/// What a user's own model has, as well as what trtmend has given it.
-Precision precision_in(const Model& model) {
-    Precision precision = read_precision(model);
-    const Analysis facts(model);
-    for (const Node* node : all_nodes(model.graph)) {
-        const DataType type = facts[node->output()].type;
-        precision.has_int8 |= node->is("QuantizeLinear");
-        if (is_float(type) && bits_of(type) == 16 && precision.half != DataType::BFloat16) precision.half = type;
-    }
-    return precision;
-}
-
 /// How long a run takes may depend on the data, so a real input is better, if it has the usual sizes.
 std::vector<Sample> samples_to_time(const Job& job) {
     const Profile& profile = job.report.profile.value().profile;
@@ -39,18 +27,32 @@ std::vector<Sample> samples_to_time(const Job& job) {
 
 }  // namespace
 
-Tolerance engine_tolerance(const Model& model, const Request& request, const BuilderSettings& settings) {
-    Tolerance tolerance = request.verify_options.tolerance;
-    tolerance.share = std::max(share_for(precision_in(model)), settings.no_tf32 ? 0 : tf32_share);
-    return tolerance;
+bool may_use_tf32(const Installation& installation, const BuilderSettings& settings) {
+    return environment_variable("NVIDIA_TF32_OVERRIDE") != "0" && (!settings.no_tf32 || installation.release.is_rtx);
+}
+
+Candidate engine_candidate(const Job& job, Runner& engine, const Profile& profile, bool has_tf32) {
+    const Model& model = job.model();
+    const Request& request = job.request();
+    const Precision found = precision_in(model, Analysis(model));
+    // The original's own int8 rounding is on both sides of the comparison.
+    const bool is_quantized = found.has_int8 && read_precision(model).has_int8;
+    const Precision asked = job.report.command == Report::Command::Verify ? request.precision : Precision{};
+    const Arithmetic arithmetic{together({found.half, is_quantized}, asked), has_tf32, true};
+    const std::vector<PaddedAxis> padding = read_padding(model);
+    return {.runner = engine,
+            .tolerance = request.verify_options.tolerance.for_arithmetic(arithmetic, request.precision),
+            .padding = job.report.target || !padding.empty() ? std::optional(padding) : std::nullopt,
+            .engine_profile = &profile,
+            .calibration = read_calibration(model),
+            .is_calibrated = arithmetic.precision.has_int8};
 }
 
 RunReport run_engine(Job& job, EngineSession& engine, const Candidate& candidate, const fs::path& name) {
     RunReport run{.gpu = engine.gpu()};
     if (job.request().verifies) {
         job.step("comparing the engine with the original");
-        const bool is_narrowed = read_precision(job.model()).is_reduced() || job.request().precision.is_reduced();
-        run.verification = with_saved_input(job.compare(candidate, is_narrowed), name);
+        run.verification = with_saved_input(job.compare(candidate), name);
     }
     save_outputs(job, engine);
     if (run.differs()) return run;

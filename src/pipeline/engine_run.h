@@ -5,8 +5,11 @@
 
 namespace trtmend {
 
-/// The tolerance for an engine of this model: that of the least precise arithmetic that TensorRT may use in it.
-Tolerance engine_tolerance(const Model& model, const Request& request, const BuilderSettings& settings);
+/// Whether the engines of this TensorRT may compute in TF32. TensorRT-RTX ignores `--noTF32`.
+bool may_use_tf32(const Installation& installation, const BuilderSettings& settings);
+
+/// An engine of the job's model, held to the least precise arithmetic that TensorRT may use in it.
+Candidate engine_candidate(const Job& job, Runner& engine, const Profile& profile, bool has_tf32);
 
 /// Compares a loaded engine with the job's original, and times it. A failing input is saved under `name`'s stem.
 RunReport run_engine(Job& job, EngineSession& engine, const Candidate& candidate, const fs::path& name);

@@ -10,6 +10,7 @@
 #include "precision/loop_results.h"
 #include "rewrite/expose.h"
 #include "system/parallel.h"
+#include "verify/interfaces.h"
 #include "verify/weightless.h"
 
 namespace trtmend {
@@ -299,7 +300,7 @@ std::string Job::find_culprit(const Sample& sample) {
         const size_t middle = (good + bad) / 2;
         Mending ignored;
         save_model(*mended_copy(ignored, middle), scratch / "partial.onnx");
-        const ModelCandidate partial(scratch / "partial.onnx", request_.verify_options.tolerance);
+        const ModelCandidate partial(scratch / "partial.onnx", verifier().reference(), request_.verify_options.tolerance);
         (verifier().agrees_on(*partial, sample) ? good : bad) = middle;
     }
     const auto index = repairs_[bad - 1].finding;
@@ -308,18 +309,16 @@ std::string Job::find_culprit(const Sample& sample) {
     return fmt::format("{} at {}, which {}", finding.rule->code, finding.place(), finding.outcome);
 }
 
-Verification Job::compare(const Candidate& candidate, bool is_narrowed) {
-    return compare(verifier(), candidate, is_narrowed);
+Verification Job::compare(const Candidate& candidate) {
+    return verifier().verify(candidate, *space_, report.profile.value().profile, samples_);
 }
 
-Verification Job::compare(Verifier& verifier, const Candidate& candidate, bool is_narrowed) {
-    if (!is_narrowed) return verifier.verify(candidate, *space_, report.profile.value().profile, samples_);
-    Verification result = verifier.verify(candidate, realistic_samples());
-    if (samples_.empty()) std::swap(result.given, result.generated);
-    return result;
+Verification Job::compare_model(Verifier& verifier, const fs::path& candidate, const Precision& asked) {
+    const ModelCandidate other(candidate, verifier.reference(), request_.verify_options.tolerance, asked);
+    return verifier.verify(*other, *space_, report.profile.value().profile, samples_);
 }
 
-Verification Job::compare_without_weights(const fs::path& candidate, const Tolerance& tolerance) {
+Verification Job::compare_without_weights(const fs::path& candidate, const Precision& asked) {
     const ScratchFolder scratch;
     const auto original = load_model(request_.model);
     const auto other = load_model(candidate);
@@ -327,8 +326,7 @@ Verification Job::compare_without_weights(const fs::path& candidate, const Toler
     save_model(*original, scratch / "original.onnx");
     save_model(*other, scratch / "other.onnx");
     Verifier verifier(scratch / "original.onnx", request_.verify_options);
-    const ModelCandidate rest(scratch / "other.onnx", tolerance);
-    Verification result = compare(verifier, *rest, (*rest).tolerance.share > 0);
+    Verification result = compare_model(verifier, scratch / "other.onnx", asked);
     result.outputs.resize(std::min(result.outputs.size(), original_->graph.outputs.size()));
     result.left_out_nodes = left_out;
     return result;
@@ -336,14 +334,15 @@ Verification Job::compare_without_weights(const fs::path& candidate, const Toler
 
 bool Job::verify(const fs::path& candidate, const fs::path& name) {
     step("verifying in ONNX Runtime");
-    Tolerance tolerance = request_.verify_options.tolerance;
-    if (report.command == Report::Command::Verify) tolerance.share = share_for(request_.precision);
-    const auto compare_whole = [&] {
-        const ModelCandidate other(candidate, tolerance);
-        return compare(*other, (*other).tolerance.share > 0);
+    // The repairs of `fix --fp16` are verified before anything is narrowed.
+    const Precision asked = report.command == Report::Command::Verify ? request_.precision : Precision{};
+    const auto compare_both = [&]() -> Verification {
+        if (std::string text = interface_difference(*original_, *load_model(candidate), assumptions_.profile);
+            !text.empty())
+            return {.verdict = Verification::Verdict::Different, .detail = std::move(text)};
+        return fits_in_memory_ ? compare_model(verifier(), candidate, asked) : compare_without_weights(candidate, asked);
     };
-    VerificationReport& checked = report.verification.emplace(
-        with_saved_input(fits_in_memory_ ? compare_whole() : compare_without_weights(candidate, tolerance), name));
+    VerificationReport& checked = report.verification.emplace(with_saved_input(compare_both(), name));
     const Verification& result = checked.result;
     for (const AppliedRepair& repair : repairs_) {
         const bool is_exercised =

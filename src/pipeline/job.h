@@ -48,9 +48,8 @@ public:
     const std::vector<Sample>& samples() const { return samples_; }
     const InputSpace& space() const { return *space_; }
     Verifier& verifier();
-    /// On the given inputs, and on generated ones. In less than FP32, generated ones only stand in for given ones:
-    /// they may lie outside the range that the precision was chosen for.
-    Verification compare(const Candidate& candidate, bool is_narrowed);
+    /// On the given inputs, and on generated ones.
+    Verification compare(const Candidate& candidate);
     /// What a builder needs to know of the model at this path.
     BuildJob build_job(const fs::path& model, const fs::path& engine) const;
 
@@ -59,10 +58,9 @@ private:
     Mending apply_rules(Model& model, size_t most_repairs, const MendOptions& options) const;
     std::unique_ptr<Model> mended_copy(Mending& mending, size_t most_repairs);
     std::string find_culprit(const Sample& sample);
-    Verification compare_without_weights(const fs::path& candidate, const Tolerance& tolerance);
-    Verification compare(Verifier& verifier, const Candidate& candidate, bool is_narrowed);
+    Verification compare_without_weights(const fs::path& candidate, const Precision& asked);
+    Verification compare_model(Verifier& verifier, const fs::path& candidate, const Precision& asked);
     void check_precision() const;
-    const std::vector<Sample>& realistic_samples();
     /// Returns the result, which lies beside `source` or is that file, or nothing if it must not be delivered.
     std::optional<fs::path> narrow(const fs::path& source, const fs::path& name);
     /// The same. Narrowing adds nodes and names, which may bring faults of their own.
@@ -76,7 +74,6 @@ private:
     std::set<const Value*> shape_inputs_;
     std::vector<Sample> samples_;
     std::vector<Sample> calibration_samples_;
-    std::vector<Sample> generated_samples_;
     Assumptions assumptions_;
     const std::vector<Rule>* rules_ = nullptr;
     MendOptions options_;

@@ -39,12 +39,6 @@ void Job::check_precision() const {
     }
 }
 
-const std::vector<Sample>& Job::realistic_samples() {
-    if (!samples_.empty()) return samples_;
-    if (generated_samples_.empty()) generated_samples_ = verifier().generate(*space_, report.profile.value().profile);
-    return generated_samples_;
-}
-
 std::optional<fs::path> Job::mend_narrowed(const fs::path& source) {
     step("looking for faults in the narrowed model");
     MendOptions options{.ignored = options_.ignored, .most_sketches = options_.most_sketches};
@@ -75,16 +69,19 @@ std::optional<fs::path> Job::mend_narrowed(const fs::path& source) {
 }
 
 std::optional<fs::path> Job::narrow(const fs::path& source, const fs::path& name) {
-    const std::vector<Sample>& tuning = calibration_samples_.empty() ? realistic_samples() : calibration_samples_;
+    const std::vector<Sample>& realistic =
+        samples_.empty() ? verifier().typical_inputs(*space_, report.profile.value().profile) : samples_;
+    const std::vector<Sample>& tuning = calibration_samples_.empty() ? realistic : calibration_samples_;
     PrecisionReport& narrowed = report.precision.emplace();
     size_t trials = 0;
     const auto passes = [&](const fs::path& model, const Precision& precision) {
         step(fmt::format("choosing what can be {}: trial {}", precision.text(), ++trials));
+        const ModelCandidate trial(model, verifier().reference(), request_.verify_options.tolerance, precision);
+        Candidate candidate = *trial;
+        candidate.tolerance.arithmetic.has_half_sums = true;
         // The other half is left for other inputs, and for what the trial's rounding does not foresee.
-        Tolerance tolerance = request_.verify_options.tolerance;
-        tolerance.share = share_for(precision) / 2;
-        tolerance.unpaired_share /= 2;
-        return verifier().verify(*ModelCandidate(model, tolerance), tuning).verdict == Verification::Verdict::Equal;
+        candidate.tolerance.budget = {Budget::of(request_.precision).level, 0.5};
+        return verifier().passes(candidate, tuning);
     };
     step("measuring the ranges of the tensors");
     const bool can_run = !tuning.empty() && verifier().reference().load_failure().empty();
@@ -99,9 +96,8 @@ std::optional<fs::path> Job::narrow(const fs::path& source, const fs::path& name
     if (!latest) return std::nullopt;
 
     step("verifying in ONNX Runtime");
-    const ModelCandidate candidate(*latest, request_.verify_options.tolerance);
     const Verification& result =
-        narrowed.verification.emplace(with_saved_input(compare(*candidate, true), name)).result;
+        narrowed.verification.emplace(with_saved_input(compare_model(verifier(), *latest, request_.precision), name)).result;
     if (result.verdict == Verification::Verdict::Equal) return latest;
     report.exit_code = ExitCode::Failed;
     return std::nullopt;

@@ -44,11 +44,8 @@ Oracle mismatch_oracle(const Builder& builder, const Request& request) {
         if (!trial_build(builder, wanted, request.progress, limit).failure.empty()) return std::nullopt;
         EngineSession engine(builder.installation, wanted.engine, wanted.settings);
         if (!engine.load_failure().empty()) throw CannotRun("the engine does not load: " + engine.load_failure());
-        const Verification result = job.compare({.runner = engine,
-                                                 .tolerance = engine_tolerance(job.model(), own, wanted.settings),
-                                                 .padding = read_padding(job.model()),
-                                                 .engine_profile = &wanted.profile},
-                                                false);
+        const bool has_tf32 = may_use_tf32(builder.installation, wanted.settings);
+        const Verification result = job.compare(engine_candidate(job, engine, wanted.profile, has_tf32));
         if (result.verdict != Verification::Verdict::Different) return std::nullopt;
         // Wrong numbers must not turn into a run that fails.
         const bool runs = result.failing_sample && engine.run(result.failing_sample->inputs, limit).ok();

@@ -70,9 +70,8 @@ Report verify_engine(const Request& request) {
         Job job(request, Report::Command::Verify, engine->profile());
         job.report.other_model = request.other_model;
         job.complete_profile(true);
-        Tolerance tolerance = engine_tolerance(job.model(), request, request.builder_settings);
-        tolerance.share = std::max(tolerance.share, share_for(request.precision));
-        const Candidate candidate{.runner = *engine, .tolerance = tolerance, .engine_profile = &engine->profile()};
+        const Candidate candidate =
+            engine_candidate(job, *engine, engine->profile(), may_use_tf32(installation, request.builder_settings));
         job.report.run = run_engine(job, *engine, candidate, request.other_model.filename());
         job.report.verification = job.report.run->verification;
         if (!job.report.verification || job.report.verification->result.verdict != Verification::Verdict::Equal)
@@ -159,6 +158,7 @@ Report build(const Request& request) {
     job.check_destination(engine, "--saveEngine");
     job.check_destination(log, "--saveEngine");
     job.check_destination(wrong_engine_path(engine), "--saveEngine");
+    job.check_destination(unverified_engine_path(engine), "--saveEngine");
     job.check_destination(repaired, "-o");
     if (is_same_file(request.page, engine) || is_same_file(request.page, log))
         throw bad_input("--report names the engine or its log. Give it another name.");

@@ -177,10 +177,14 @@ struct RunReport {
     /// An engine with TF32 differed, and this one is built without.
     bool dropped_tf32 = false;
     std::optional<Divergence> divergence;
-    /// Where an engine that differs is kept.
+    /// Where an engine that differs is kept, and one that could not be compared.
     fs::path wrong_engine;
+    fs::path unverified_engine;
 
     bool differs() const { return verification && verification->result.verdict == Verification::Verdict::Different; }
+    bool is_unverified() const {
+        return verification && verification->result.verdict == Verification::Verdict::CouldNotVerify;
+    }
 };
 
 struct PrecisionReport {

@@ -130,7 +130,12 @@ private:
         build_and_run(job_, builder_, trial, log_stage / log.filename());
         Retry& retry = report_.retries.back();
         if (!job_.report.engine.value().error) {
-            retry.result = job_.report.engine->path.empty() ? Retry::Result::Differs : Retry::Result::Built;
+            const RunReport& run = job_.report.run.value();
+            retry.result = run.differs() ? Retry::Result::Differs : Retry::Result::Built;
+            if (run.is_unverified()) {
+                retry.result = Retry::Result::NotVerified;
+                retry.detail = run.verification.value().result.detail;
+            }
             publish_model(stage, repaired_);
             log_stage.publish(log.filename());
             job_.report.other_model = repaired_;

@@ -43,8 +43,24 @@ Json finding_json(const Finding& finding, size_t group) {
 Json comparison_json(const VerificationReport& checked) {
     const Verification& result = checked.result;
     Json errors = Json::object();
-    for (const auto& output : result.outputs)
-        errors[output.name] = std::isfinite(output.largest_error) ? Json(output.largest_error) : Json();
+    Json ties = Json::object();
+    const auto number = [](double value) { return std::isfinite(value) ? Json(value) : Json(); };
+    for (const auto& output : result.outputs) {
+        errors[output.name] = number(output.largest_error);
+        ties[output.name] = output.ties;
+    }
+    Json figures = Json::array();
+    for (const Figure& figure : result.figures) {
+        figures.push_back({{"output", figure.output},
+                           {"measure", name_of(figure.measure)},
+                           {"value", number(figure.value)},
+                           {"limit", figure.limit},
+                           {"exceeded", figure.is_over_budget}});
+    }
+    Json unverified = Json::object();
+    for (const Unverified& one : result.unverified)
+        unverified[one.output] = word_for(one.reason, "constant", "not_finite", "empty", "unstable", "random");
+    const std::optional<Budget>& budget = result.tolerance.budget;
     return {
         {"verdict", word_for(result.verdict, "equal", "different", "could_not_verify")},
         {"detail", or_null(result.detail)},
@@ -62,11 +78,15 @@ Json comparison_json(const VerificationReport& checked) {
         {"unexercised_findings", checked.unexercised},
         {"repair_at_fault", or_null(checked.culprit)},
         {"saved_input", or_null(checked.saved_input.string())},
-        {"tolerance_share", result.share},
+        {"tolerance_share", budget ? limit_of(Measure::Channel, *budget) : 0},
         {"detections", result.detections},
         {"unpaired_detections", result.unpaired_detections},
         {"noisy_inputs", result.noisy},
         {"beyond_calibration", result.beyond_calibration},
+        {"arithmetic", result.tolerance.arithmetic.text()},
+        {"ties", ties},
+        {"budget", figures},
+        {"unverified_outputs", unverified},
     };
 }
 
@@ -116,7 +136,8 @@ Json run_json(const RunReport& run) {
             {"timed_on", run.latency ? Json(run.timed_on) : Json()},
             {"dropped_tf32", run.dropped_tf32},
             {"divergence", run.divergence ? divergence_json(*run.divergence) : Json()},
-            {"wrong_engine", or_null(run.wrong_engine.string())}};
+            {"wrong_engine", or_null(run.wrong_engine.string())},
+            {"unverified_engine", or_null(run.unverified_engine.string())}};
 }
 
 Json plugin_json(const PluginReport& used) {

@@ -14,8 +14,15 @@ void add_agreement(Page& page, const Report& report, const VerificationReport& c
                                       : counted(result.given, "given input");
     if (result.dropped > 0) inputs += fmt::format(" ({} more dropped: the original fails on them)", result.dropped);
     page.line("{} on {}. Largest error:", success, inputs);
-    for (const auto& output : result.outputs) page.line("  {}: {:.3g}", output.name, output.largest_error);
-    if (result.detections > 0)
+    for (const auto& output : result.outputs) {
+        page.line("  {}: {:.3g}{}", output.name, output.largest_error,
+                  output.ties > 0 ? fmt::format(", with {} that rounding decides", counted(output.ties, "tie")) : "");
+        for (const Figure& figure : result.figures) {
+            if (figure.output == output.name && (figure.value > 0 || figure.measure != Measure::Entries))
+                page.line("    {}", figure.text());
+        }
+    }
+    if (result.unpaired_detections > 0)
         page.line("{} of {} found a partner; the errors are those of the pairs.",
                   result.detections - result.unpaired_detections, counted(result.detections, "detection"));
     if (result.noisy > 0)
@@ -51,7 +58,20 @@ void add_agreement(Page& page, const Report& report, const VerificationReport& c
 }
 
 std::string within(const Verification& result) {
-    return result.share > 0 ? fmt::format(" within {:g}%", 100 * result.share) : "";
+    const std::string arithmetic = result.tolerance.arithmetic.text();
+    return arithmetic != "fp32" ? fmt::format(" within the rounding of {}", arithmetic) : "";
+}
+
+std::string next_step(const Verification& result) {
+    if (result.unverified.empty()) return "Give real inputs with --inputs or sizes with --shapes";
+    switch (result.unverified[0].reason) {
+        case Unverified::Reason::Unstable:
+            return "Give inputs on which it is steady with --inputs";
+        case Unverified::Reason::Random:
+            return "Give inputs that turn the randomness off with --inputs";
+        default:
+            return "Agreement on that proves nothing. Give real inputs that make it vary with --inputs";
+    }
 }
 
 void add_narrowed(Page& page, const Narrowed& narrowed) {
@@ -102,8 +122,8 @@ void add_comparison(Page& page, const Report& report, const VerificationReport& 
     const Verification& result = checked.result;
     if (result.verdict == Verification::Verdict::CouldNotVerify) {
         page.line("COULD NOT VERIFY: {}", result.detail);
-        page.line("Give real inputs with --inputs or sizes with --shapes{}.",
-                  report.target && !report.precision ? ", or take the risk with --no-verify" : "");
+        page.line("{}{}.", next_step(result),
+                  report.target && (!report.precision || report.run) ? ", or take the risk with --no-verify" : "");
     } else if (result.verdict == Verification::Verdict::Different) {
         page.line("MISMATCH: {} differs from {}: {}", subject, report.model.string(), result.detail);
         page.field("at fault", checked.culprit);
@@ -125,8 +145,8 @@ void add_precision(Page& page, const Report& report) {
         for (const auto& [op, count] : precision.types.back().others) others.push_back(fmt::format("{} {}", count, op));
         if (!others.empty()) page.line("Also in float: {}.", join(others, ", "));
     }
-    add_comparison(page, report, *precision.verification, "the narrowed model", "With that rounding, verified");
-    if (precision.verification->result.generated > 0)
+    add_comparison(page, report, *precision.verification, "the narrowed model", "Verified");
+    if (precision.verification->result.given == 0 && precision.verification->result.generated > 0)
         page.line("Real inputs may overflow where generated ones did not. Give some with --inputs.");
     if (precision.loop_results.empty()) return;
     page.line(
@@ -144,9 +164,8 @@ void add_run(Page& page, const Report& report) {
     }
     page.gap();
     if (run.dropped_tf32) page.line("With TF32 the engine differed from the original, so it was built with --noTF32.");
-    if (!run.verification || run.verification->result.verdict == Verification::Verdict::CouldNotVerify) {
-        page.line("The engine was NOT COMPARED with the original: {}.",
-                  run.verification ? run.verification->result.detail : "--no-verify");
+    if (!run.verification) {
+        page.line("The engine was NOT COMPARED with the original: --no-verify.");
     } else {
         add_comparison(page, report, *run.verification, "the engine",
                        fmt::format("On the {}, the engine matches the original", run.gpu));
@@ -155,7 +174,7 @@ void add_run(Page& page, const Report& report) {
     if (run.differs() && report.command == Report::Command::Verify)
         page.line("If it was built with --fp16, --bf16 or --int8, add that flag.");
     if (run.latency) page.line("Latency: {:.3f} ms on {}, without copies.", 1000 * run.latency->count(), run.timed_on);
-    if (!run.latency && !run.differs()) page.line("It could not be timed: it fails on {}.", run.timed_on);
+    if (!run.latency && !run.timed_on.empty()) page.line("It could not be timed: it fails on {}.", run.timed_on);
 }
 
 }  // namespace trtmend

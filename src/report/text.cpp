@@ -161,6 +161,11 @@ private:
                  report_.run->wrong_engine.string());
             return;
         }
+        if (report_.run && report_.run->is_unverified()) {
+            line("NO ENGINE. {} built one that could not be verified. It is kept as {}.", engine.builder.name(),
+                 report_.run->unverified_engine.string());
+            return;
+        }
         if (!engine.failure.empty()) {
             line("NO ENGINE. With {}, {}", engine.builder.name(), engine.failure);
             if (engine.error && !engine.error->cause->may_lie_in_graph()) add_cause(*this, *engine.error);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "io/model_encoder.h"
+#include "runtime/noise.h"
 
 namespace trtmend {
 namespace {
@@ -42,6 +43,15 @@ Ort::SessionOptions session_options(Optimize optimize) {
     // Without VNNI, the fast product of uint8 and int8 saturates in 16 bits.
     options.AddConfigEntry("session.x64quantprecision", "1");
     return options;
+}
+
+Ort::CustomOpDomain& noise_operators() {
+    static Ort::CustomOpDomain domain = [] {
+        Ort::CustomOpDomain made(noise_domain);
+        made.Add(&noise_operator());
+        return made;
+    }();
+    return domain;
 }
 
 Ort::Value to_ort(const Tensor& tensor) {
@@ -115,6 +125,7 @@ Sandbox::Handler server(const fs::path& model, Optimize optimize, bool is_large)
                 Ort::SessionOptions options = session_options(optimize);
                 // Packing would copy the weights, which can otherwise stay in their file.
                 if (is_large) options.AddConfigEntry("session.disable_prepacking", "1");
+                options.Add(noise_operators());
                 session = std::make_shared<Ort::Session>(environment(), model.c_str(), options);
             }
             if (first_field(request, load_only_field)) return std::string();

@@ -3,44 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <random>
-#include <ranges>
 
-#include "verify/detections.h"
+#include "base/text.h"
 #include "verify/instrument.h"
+#include "verify/interfaces.h"
+#include "verify/judgement.h"
 
 namespace trtmend {
 namespace {
-
-/// About what the sums of a few layers lose in FP32.
-constexpr double jitter = 4e-6;
-constexpr unsigned jitters = 3;
-
-Sample jittered(Sample sample, unsigned seed) {
-    std::mt19937 random(seed);
-    std::uniform_real_distribution<double> factor(1 - jitter, 1 + jitter);
-    for (auto& [name, tensor] : sample.inputs) {
-        if (!is_float(tensor.type)) continue;
-        std::vector<double> values(tensor.size());
-        for (size_t i = 0; i < values.size(); ++i) values[i] = tensor.real_at(i) * factor(random);
-        tensor = Tensor::of_reals(tensor.type, tensor.dims, values);
-    }
-    return sample;
-}
-
-/// Agreeing on nothing but NaN and infinity is no evidence.
-bool is_meaningless(const Tensors& outputs) {
-    const auto is_void = [](const Tensor& tensor) {
-        const size_t count = is_float(tensor.type) ? tensor.size() : 0;
-        for (size_t i = 0; i < count; ++i) {
-            if (std::isfinite(tensor.real_at(i))) return false;
-        }
-        return count > 0;
-    };
-    return std::ranges::all_of(
-        outputs, [&](const auto& entry) { return entry.first == visits_output || is_void(entry.second); });
-}
 
 /// Far outside means by more than the width of the calibrated range.
 std::vector<std::string> beyond_calibration(const ValueRanges& calibration, const ValueRanges& seen) {
@@ -57,152 +27,162 @@ std::vector<std::string> beyond_calibration(const ValueRanges& calibration, cons
     return sentences;
 }
 
-/// One side may have found nothing.
-std::optional<Detections::Pairing> pair_detections(const Tensors& expected, const Tensors& actual, double share) {
-    if (const auto detections = Detections::find(expected)) return detections->pair_up(actual, share);
-    const auto detections = Detections::find(actual);
-    const auto pairing = detections ? detections->pair_up(expected, share) : std::nullopt;
-    const auto is_empty = [&](const auto& entry) { return expected.at(entry.first).size() == 0; };
-    return pairing && std::ranges::all_of(pairing->largest_errors, is_empty) ? pairing : std::nullopt;
+bool is_same(const Tensor& a, const Tensor& b) {
+    if (a.dims != b.dims || !is_float(a.type)) return a.dims == b.dims && a.bytes.view == b.bytes.view;
+    return std::ranges::all_of(distances(a, b), [](float distance) { return distance == 0; });
 }
 
 }  // namespace
 
-std::string Comparison::Differences::first_mismatch() const {
-    const auto found = std::ranges::find_if(each, [](const Difference& one) { return !one.mismatch.empty(); });
-    return found != each.end() ? found->mismatch : "";
-}
+bool Verification::is_over_budget() const { return std::ranges::any_of(figures, &Figure::is_over_budget); }
 
 Comparison::Comparison(Reference& reference, const Candidate& candidate)
-    : reference_(reference), candidate_(candidate) {
-    for (const std::string& name : reference.output_names) result.outputs.push_back({name});
+    : reference_(reference), candidate_(candidate), evidence_(reference.outputs) {
+    for (const OutputTraits& output : reference.outputs) result.outputs.push_back({output.name});
     result.stood_in_for = reference.stood_in_for;
-    result.share = candidate.tolerance.share;
+    result.tolerance = candidate.tolerance;
 }
 
-RunResult Comparison::run(Runner& runner, const Sample& sample, const RunResult& original) const {
-    RunResult done = runner.run(sample.inputs, generous_limit(original.time));
-    const auto padding = candidate_.padding ? *candidate_.padding : guess_padding(original.outputs, done.outputs);
-    return trimmed(std::move(done), padding);
+/// An engine draws other random numbers than the original, so only what they leave alone can be compared.
+std::vector<OutputTraits> Comparison::repeatable_outputs(const Sample& sample, const RunResult& expected) {
+    std::vector<OutputTraits> outputs = reference_.outputs;
+    if (candidate_.engine_profile == nullptr) return outputs;
+    const auto drawn = reference_.run_with_random_numbers(sample, generous_limit(expected.time));
+    std::erase_if(outputs, [&](const OutputTraits& output) {
+        const bool is_random =
+            drawn && !(drawn->ok() && is_same(expected.outputs.at(output.name), drawn->outputs.at(output.name)));
+        if (is_random) evidence_.skip(output.name, Unverified::Reason::Random, false);
+        return is_random;
+    });
+    return outputs;
 }
 
-std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, bool is_generated) {
-    const Reference::Results original = reference_.results_on(sample, time_limit, !is_generated);
-    if (!original.plain.ok()) return original.plain.failure;
-    if (candidate_.engine_profile != nullptr) {
-        const auto noisy = reference_.run_with_noise(sample, generous_limit(original.plain.time));
-        const auto is_unmoved = [&](const auto& entry) {
-            const Tensor& fixed = original.plain.outputs.at(entry.first);
-            return compare(fixed, fixed, entry.second, {}).mismatch.empty();
-        };
-        if (noisy && !(noisy->ok() && std::ranges::all_of(noisy->outputs, is_unmoved)))
-            return std::string(noise_reason);
+std::string Comparison::interface_breach(const RunResult& expected, const RunResult& actual) const {
+    if (!actual.ok()) return "it fails where the original runs: " + actual.failure;
+    if (has_overflowed(actual) && !has_overflowed(expected))
+        return std::string(overflow_reason) + "; raise it with --bound";
+    for (const OutputTraits& output : reference_.outputs) {
+        if (!actual.outputs.contains(output.name)) return fmt::format("it has no output '{}'", output.name);
+        const DataType from = expected.outputs.at(output.name).type;
+        const DataType to = actual.outputs.at(output.name).type;
+        if (!may_be_carried_in(from, to))
+            return fmt::format("its output '{}' is {}, not {}", output.name, name_of(to), name_of(from));
     }
-    const RunResult actual = run(candidate_.runner, sample, original.plain);
-    if (has_overflowed(actual) && !has_overflowed(original.plain)) {
-        if (is_generated) return std::string(overflow_reason);
-        record(sample, original.plain, {{{.mismatch = std::string(overflow_reason) + "; raise it with --bound"}}});
-        return "";
-    }
-    const Differences differences = least_differences(sample, original, actual);
-    if (is_generated && differences.first_mismatch().empty() && is_meaningless(original.plain.outputs))
-        return "its outputs hold no finite number";
-    if (is_generated && candidate_.engine_profile != nullptr && actual.ok() && !differences.first_mismatch().empty() &&
-        is_unstable(sample, original))
-        return std::string(noise_reason);
-    record(sample, original.plain, differences);
     return "";
 }
 
-/// Whether the original itself changes that much when its input is rounded differently. A GPU rounds differently.
-bool Comparison::is_unstable(const Sample& sample, const Reference::Results& original) const {
-    return std::ranges::any_of(std::views::iota(0U, jitters), [&](unsigned seed) {
-        const RunResult moved =
-            reference_.results_on(jittered(sample, seed), generous_limit(original.plain.time), false).plain;
-        return moved.ok() && !differences_of(original.plain, original.optimized, moved).first_mismatch().empty();
+/// FP16's range is chosen for realistic inputs, and a generated one may lie far outside it.
+bool Comparison::exceeds_fp16(const Sample& sample, const RunResult& expected) {
+    if (candidate_.tolerance.arithmetic.precision.half != DataType::Float16) return false;
+    const auto run = [&](float overflows) {
+        return reference_.run_with_noise(sample, {.gain = 0, .overflows = overflows}, generous_limit(expected.time),
+                                         false);
+    };
+    const RunResult whole = run(0);
+    const RunResult limited = run(1);
+    const auto is_unharmed = [&](const auto& entry) { return is_same(entry.second, limited.outputs.at(entry.first)); };
+    return whole.ok() && !(limited.ok() && std::ranges::all_of(whole.outputs, is_unharmed));
+}
+
+std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Source source) {
+    const bool is_realistic = source != Source::Generated;
+    const RunResult expected = reference_.run(sample, time_limit, is_realistic);
+    if (!expected.ok()) return expected.failure;
+    const std::vector<OutputTraits> outputs = repeatable_outputs(sample, expected);
+    if (outputs.empty() && !reference_.outputs.empty()) return std::string(noise_reason);
+
+    RunResult actual = candidate_.runner.run(sample.inputs, generous_limit(expected.time));
+    const auto padding = candidate_.padding ? *candidate_.padding : guess_padding(expected.outputs, actual.outputs);
+    actual = trimmed(std::move(actual), padding);
+    if (source != Source::Given && has_overflowed(actual) && !has_overflowed(expected))
+        return std::string(overflow_reason);
+    if (is_realistic && !candidate_.calibration.empty()) widen_ranges(input_ranges_, sample.inputs);
+    if (const std::string breach = interface_breach(expected, actual); !breach.empty()) {
+        count_visits(expected);
+        reject(sample, breach);
+        return "";
+    }
+
+    Tolerance tolerance = candidate_.tolerance;
+    if (!is_realistic) tolerance.budget.reset();
+    const Judgement judgement(outputs, expected.outputs, actual.outputs, tolerance, [&](const NoiseSettings& noise) {
+        return reference_.run_with_noise(sample, noise, generous_limit(expected.time), is_realistic);
     });
+    const std::string mismatch = judgement.mismatch();
+    if (!mismatch.empty() && !is_realistic && exceeds_fp16(sample, expected)) return "it exceeds the range of FP16";
+    if (!mismatch.empty()) reject(sample, mismatch);
+    if (tolerance.budget && mismatch.empty()) {
+        judgement.measure(measured_);
+        last_measured_ = sample;
+    }
+
+    bool has_stable_output = outputs.empty();
+    for (const OutputTraits& output : outputs) {
+        const Outcome& outcome = judgement[output.name];
+        if (outcome.is_unstable && mismatch.empty()) {
+            // One close call on a given input does not make the output worthless.
+            evidence_.skip(output.name, Unverified::Reason::Unstable,
+                           source == Source::Given && expected.outputs.at(output.name).size() > 2);
+            continue;
+        }
+        has_stable_output = true;
+        evidence_.add(output.name, expected.outputs.at(output.name), source == Source::Given);
+        auto& error = *std::ranges::find(result.outputs, output.name, &Verification::OutputError::name);
+        error.largest_error = std::max(error.largest_error, outcome.largest_error);
+        error.ties += outcome.ties;
+    }
+    if (!has_stable_output) return std::string(noise_reason);
+    count_visits(expected);
+    result.detections += judgement.detections();
+    result.unpaired_detections += judgement.unpaired_detections();
+    result.moved_by_a_pixel += judgement.moved_masks();
+    return "";
 }
 
-/// The optimizer may fuse the two models differently, and a rounding flip a comparison. Without it, they must agree.
-Comparison::Differences Comparison::least_differences(const Sample& sample, const Reference::Results& original,
-                                                      const RunResult& actual) const {
-    Differences first = differences_of(original.optimized, original.plain, actual);
-    if (first.first_mismatch().empty()) return first;
-    const RunResult unfused = candidate_.unfused != nullptr ? run(*candidate_.unfused, sample, original.plain) : actual;
-    for (const bool forgives_jumps : {false, true}) {
-        Differences second = differences_of(original.plain, original.optimized, unfused, forgives_jumps);
-        if (second.first_mismatch().empty()) return second;
-    }
-    return first;
-}
-
-Comparison::Differences Comparison::differences_of(const RunResult& expected, RunResult again, RunResult actual,
-                                                   bool forgives_jumps) const {
-    if (!actual.ok()) return {{{.mismatch = "it fails where the original runs: " + actual.failure}}};
-    const Tolerance& tolerance = candidate_.tolerance;
-    Differences found;
-    const auto pairing =
-        tolerance.share > 0 ? pair_detections(expected.outputs, actual.outputs, tolerance.share) : std::nullopt;
-    if (pairing) {
-        found.detections = pairing->detections;
-        found.unpaired = pairing->detections - pairing->pairs;
-    } else if (const auto detections = Detections::find(expected.outputs)) {
-        detections->align(again.outputs);
-        detections->align(actual.outputs);
-        if (forgives_jumps) found.jumps = detections->forgive_jumps(again.outputs, actual.outputs, tolerance);
-    }
-    for (const std::string& name : reference_.output_names) {
-        if (!actual.outputs.contains(name)) return {{{.mismatch = fmt::format("it has no output '{}'", name)}}};
-        Difference difference =
-            pairing && pairing->largest_errors.contains(name)
-                ? Difference{pairing->largest_errors.at(name)}
-                : compare(expected.outputs.at(name), again.outputs.at(name), actual.outputs.at(name), tolerance);
-        if (!difference.mismatch.empty())
-            difference.mismatch = fmt::format("the output '{}' {}", name, difference.mismatch);
-        found.each.push_back(difference);
-    }
-    return found;
-}
-
-void Comparison::record(const Sample& sample, const RunResult& original, const Differences& differences) {
-    const auto counted = original.outputs.find(std::string(visits_output));
+void Comparison::count_visits(const RunResult& expected) {
+    const auto counted = expected.outputs.find(std::string(visits_output));
     // Without subgraphs and NMS, nothing is counted: the top level has run.
     const Tensor visits =
-        counted != original.outputs.end() ? counted->second : Tensor::of_reals(DataType::Float, {2}, {1, 0});
+        counted != expected.outputs.end() ? counted->second : Tensor::of_reals(DataType::Float, {2}, {1, 0});
     for (size_t id = 0; id + 1 < visits.size(); ++id) {
         if (visits.real_at(id) > 0) result.visited.insert(id);
     }
     has_kept_a_box_ |= visits.real_at(visits.size() - 1) > 0;
-    for (const std::string& name : reference_.selected_outputs)
-        has_filled_an_output_ |= original.outputs.at(name).size() > 0;
-    if (!candidate_.calibration.empty()) widen_ranges(input_ranges_, sample.inputs);
+}
 
-    for (size_t i = 0; i < differences.each.size(); ++i)
-        result.outputs[i].largest_error = std::max(result.outputs[i].largest_error, differences.each[i].largest_error);
-    result.moved_by_a_pixel += differences.jumps;
-    result.detections += differences.detections;
-    result.unpaired_detections += differences.unpaired;
-    if (differences.unpaired > most_unpaired_) {
-        most_unpaired_ = differences.unpaired;
-        least_paired_ = sample;
-    }
-    const std::string mismatch = differences.first_mismatch();
-    result.verdict = mismatch.empty() ? Verification::Verdict::Equal : Verification::Verdict::Different;
-    result.detail = mismatch.empty() ? "" : fmt::format("on {}, {}", sample.origin, mismatch);
-    if (!mismatch.empty()) result.failing_sample = sample;
+void Comparison::reject(const Sample& sample, const std::string& mismatch) {
+    result.verdict = Verification::Verdict::Different;
+    result.detail = fmt::format("on {}, {}", sample.origin, mismatch);
+    result.failing_sample = sample;
+}
+
+void Comparison::check_budget() {
+    const auto& budget = candidate_.tolerance.budget;
+    if (!budget || is_different()) return;
+    for (const OutputTraits& output : reference_.outputs)
+        std::ranges::copy(figures_of(output.name, measured_[output.name], *budget), std::back_inserter(result.figures));
+    const auto breach = std::ranges::find_if(result.figures, &Figure::is_over_budget);
+    if (breach == result.figures.end()) return;
+    result.verdict = Verification::Verdict::Different;
+    result.detail = fmt::format("{} loses too much: in the output '{}', {}", candidate_.tolerance.arithmetic.text(),
+                                breach->output, breach->text());
+    result.failing_sample = last_measured_;
 }
 
 Verification Comparison::conclude() {
-    result.found_no_detection = !is_different() && ((reference_.has_suppression && !has_kept_a_box_) ||
-                                                    (!reference_.selected_outputs.empty() && !has_filled_an_output_));
     result.beyond_calibration = beyond_calibration(candidate_.calibration, input_ranges_);
-    const double allowed_unpaired = candidate_.tolerance.unpaired_share * static_cast<double>(result.detections);
-    if (!is_different() && static_cast<double>(result.unpaired_detections) > allowed_unpaired) {
-        result.verdict = Verification::Verdict::Different;
-        result.detail = fmt::format("{} of {} detections have no partner, most of them on {}",
-                                    result.unpaired_detections, result.detections, least_paired_.value().origin);
-        result.failing_sample = least_paired_;
+    if (is_different() || result.given + result.generated == 0) return result;
+    result.unverified = evidence_.unverified();
+    result.found_no_detection =
+        (reference_.has_suppression && !has_kept_a_box_) ||
+        std::ranges::count(result.unverified, Unverified::Reason::Empty, &Unverified::reason) > 0;
+    if (result.unverified.empty()) {
+        result.verdict = Verification::Verdict::Equal;
+        return result;
     }
+    result.detail = result.unverified[0].text();
+    if (result.unverified.size() > 1)
+        result.detail += fmt::format(", and {} proved as little", counted(result.unverified.size() - 1, "other"));
     return result;
 }
 

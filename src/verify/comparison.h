@@ -3,7 +3,8 @@
 #include <set>
 
 #include "ir/profile.h"
-#include "verify/compare.h"
+#include "verify/budget.h"
+#include "verify/evidence.h"
 #include "verify/reference.h"
 
 namespace trtmend {
@@ -13,14 +14,16 @@ struct Verification {
     struct OutputError {
         std::string name;
         double largest_error = 0;
+        /// Entries that differ outright, and do so between the original's noisy runs too.
+        size_t ties = 0;
     };
 
     Verdict verdict = Verdict::CouldNotVerify;
-    /// What differs, or why nothing could be compared.
+    /// What differs, or why something could not be compared.
     std::string detail;
     size_t given = 0;
     size_t generated = 0;
-    /// Generated inputs on which the original fails.
+    /// Generated inputs on which the original fails, in FP32 or for want of FP16's range.
     size_t dropped = 0;
     bool ran_out_of_time = false;
     std::vector<OutputError> outputs;
@@ -31,7 +34,7 @@ struct Verification {
     std::optional<Sample> failing_sample;
     /// Generated inputs that exceeded an assumed bound, and so were not compared.
     size_t overflowed = 0;
-    /// Masks or key points that rounding has moved by a pixel.
+    /// Detections' masks that rounding has shifted.
     size_t moved_by_a_pixel = 0;
     /// The model selects by data, and no input made it select anything.
     bool found_no_detection = false;
@@ -39,15 +42,18 @@ struct Verification {
     std::vector<std::string> stood_in_for;
     /// Unchanged nodes with weights that were treated so, since the model does not fit in memory.
     size_t left_out_nodes = 0;
-    /// Tolerance::share.
-    double share = 0;
-    /// With a share, detections are compared as sets: how many there were, and how many found no partner.
+    Tolerance tolerance;
+    /// What the budget limits, on the given inputs or the typical ones that stand in for them.
+    std::vector<Figure> figures;
     size_t detections = 0;
     size_t unpaired_detections = 0;
-    /// Inputs on which an engine could not be compared, since the outputs depend on random numbers or on ties.
+    /// Inputs on which no output could be compared, since all depend on random numbers or on ties.
     size_t noisy = 0;
+    std::vector<Unverified> unverified;
     /// For each input of an int8 model whose values lay far outside those of its calibration, a sentence.
     std::vector<std::string> beyond_calibration;
+
+    bool is_over_budget() const;
 };
 
 /// What is compared with the original.
@@ -56,16 +62,19 @@ struct Candidate {
     Tolerance tolerance;
     /// Absent if it is not known.
     std::optional<std::vector<PaddedAxis>> padding;
-    /// For a model: the same, without ONNX Runtime's optimizer.
-    Runner* unfused = nullptr;
     /// For an engine: the sizes that it takes. An engine also draws its own random numbers.
     const Profile* engine_profile = nullptr;
     ValueRanges calibration;
+    /// It has int8 scales that the original lacks, and so suits only values like those of its calibration.
+    bool is_calibrated = false;
 };
 
 /// One candidate's run through a series of samples.
 class Comparison {
 public:
+    /// The budget is held to given inputs, and to the typical generated ones that stand in for them.
+    enum class Source { Given, Typical, Generated };
+
     static constexpr std::string_view overflow_reason = "a size exceeds its assumed bound";
     static constexpr std::string_view noise_reason = "the outputs depend on random numbers, or on how ties round";
 
@@ -73,38 +82,29 @@ public:
 
     Verification result;
     bool is_different() const { return result.verdict == Verification::Verdict::Different; }
+    bool lacks_evidence() const { return !evidence_.unverified().empty(); }
 
     /// Returns why the sample could not be compared, or "".
-    std::string compare_on(const Sample& sample, Seconds time_limit, bool is_generated);
+    std::string compare_on(const Sample& sample, Seconds time_limit, Source source);
+    /// After the last of the inputs that it is held to.
+    void check_budget();
     /// Judges what only all samples together can show.
     Verification conclude();
 
 private:
-    struct Differences {
-        /// By output, unless one explains all.
-        std::vector<Difference> each;
-        size_t detections = 0;
-        size_t unpaired = 0;
-        size_t jumps = 0;
-
-        std::string first_mismatch() const;
-    };
-
-    RunResult run(Runner& runner, const Sample& sample, const RunResult& original) const;
-    Differences differences_of(const RunResult& expected, RunResult again, RunResult actual,
-                               bool forgives_jumps = false) const;
-    Differences least_differences(const Sample& sample, const Reference::Results& original,
-                                  const RunResult& actual) const;
-    bool is_unstable(const Sample& sample, const Reference::Results& original) const;
-    void record(const Sample& sample, const RunResult& original, const Differences& differences);
+    std::vector<OutputTraits> repeatable_outputs(const Sample& sample, const RunResult& expected);
+    std::string interface_breach(const RunResult& expected, const RunResult& actual) const;
+    bool exceeds_fp16(const Sample& sample, const RunResult& expected);
+    void count_visits(const RunResult& expected);
+    void reject(const Sample& sample, const std::string& mismatch);
 
     Reference& reference_;
     const Candidate& candidate_;
+    Evidence evidence_;
+    std::map<std::string, Measurements> measured_;
+    std::optional<Sample> last_measured_;
     bool has_kept_a_box_ = false;
-    bool has_filled_an_output_ = false;
     ValueRanges input_ranges_;
-    size_t most_unpaired_ = 0;
-    std::optional<Sample> least_paired_;
 };
 
 }  // namespace trtmend

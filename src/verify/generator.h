@@ -1,20 +1,26 @@
 #pragma once
 
-#include <random>
+#include <functional>
 
 #include "io/samples.h"
-#include "verify/input_space.h"
+#include "verify/input_values.h"
 
 namespace trtmend {
 
 /// Makes inputs that a model is likely to accept: tied sizes equal, indices in range. Seeded, so a run can be repeated.
 class Generator {
 public:
+    static constexpr size_t pixel_style = InputValues::pixel_style;
+
     /// `range` covers every input. Where the user did not type it, sizes are also drawn from beyond it.
-    Generator(const InputSpace& space, Profile range);
+    Generator(const InputSpace& space, Profile range) : space_(space), range_(std::move(range)), values_(space) {}
 
     /// Values come in several styles, to reach branches that depend on data. Style 0 is the most likely to be valid.
     Sample make(const Sizes& sizes, size_t style, std::string origin);
+    /// For a model that those leave silent.
+    Sample make_unusual(const Sizes& sizes, std::string origin);
+    /// The sample's own values, repeated or cut.
+    Sample resize(const Sample& sample, const Sizes& sizes);
 
     Sizes at(Ints InputRange::* end) const { return space_.sizes_at(range_, end); }
     Sizes between();
@@ -22,17 +28,12 @@ public:
     std::optional<Sizes> leading_into(const Graph& graph);
 
 private:
-    int64_t pick(int64_t lo, int64_t hi) {
-        return std::uniform_int_distribution<int64_t>(lo, std::max(lo, hi))(random_);
-    }
-    Tensor integers_for(const Value& input, const Ints& dims, const Sizes& sizes, size_t style);
-    Tensor reals_for(DataType type, const Ints& dims, size_t style);
+    int64_t pick(int64_t lo, int64_t hi) { return values_.pick(lo, hi); }
+    Sample filled(const Sizes& sizes, std::string origin, const std::function<Tensor(const Value&)>& draw) const;
 
     const InputSpace& space_;
     Profile range_;
-    /// The constants that floats are compared with.
-    std::vector<double> thresholds_;
-    std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
+    InputValues values_;
 };
 
 }  // namespace trtmend

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t table_size = 4093;
 
 Tensor noise_table(const Node& node) {
-    std::mt19937 random(table_size);  // NOLINT(bugprone-random-generator-seed): the same noise every time is the point.
+    std::mt19937 random(node.integer(stream_attribute, table_size));
     std::normal_distribution<double> normal;
     std::uniform_real_distribution<double> uniform;
     const double low = node.real("low", 0);
@@ -143,7 +143,9 @@ bool can_compute_in_float(const Node& node, const Analysis& facts) {
 
 }  // namespace
 
-bool fix_noise(Model& model) {
+int64_t stream_for(std::string_view name) { return static_cast<uint32_t>(std::hash<std::string_view>()(name)); }
+
+bool fix_random_numbers(Model& model) {
     std::vector<Node*> nodes = all_nodes(model.graph);
     std::erase_if(nodes, [](const Node* node) { return !is_random(*node) || !node->domain.empty(); });
     if (nodes.empty()) return false;
@@ -179,7 +181,11 @@ bool shield_top_k(Model& model) {
 bool emulate_halves(Model& model) {
     auto half = read_precision(model).half;
     if (!half && names_bfloat16(model)) half = DataType::BFloat16;
-    if (!half) return false;
+    if (half) emulate_halves(model, *half);
+    return half.has_value();
+}
+
+void emulate_halves(Model& model, DataType half) {
     const Analysis facts(model);
     for (Node* node : all_nodes(model.graph)) {
         const auto is_half = [&](const Value* value) { return facts[value].type == half; };
@@ -190,11 +196,10 @@ bool emulate_halves(Model& model) {
         for (Value* output : Values(node->outputs())) {
             if (!is_half(output)) continue;
             Emitter e = Emitter::after(*node);
-            e.replace(*output, e.cast(Emitter::detach_output(*node, output->output_index()), *half));
+            e.replace(*output, e.cast(Emitter::detach_output(*node, output->output_index()), half));
         }
     }
     tidy(model);
-    return true;
 }
 
 void count_visits(Model& model) {

@@ -10,7 +10,10 @@ namespace trtmend {
 
 /// Replaces random operators by one fixed table of noise, read by position, so that two models get the same noise
 /// however their nodes are named, ordered or copied. Returns whether there were any.
-bool fix_noise(Model& model);
+bool fix_random_numbers(Model& model);
+/// An attribute that gives a random operator a table of its own, so that it cannot be taken for another.
+constexpr const char* stream_attribute = "trtmend_stream";
+int64_t stream_for(std::string_view name);
 
 /// ONNX Runtime 1.24 takes `Gather(Shape(x), [i])` for a scalar while it loads a model, and then refuses it as a TopK's
 /// K. A Reshape hides that. Returns whether one was needed.
@@ -20,6 +23,8 @@ bool shield_top_k(Model& model);
 /// of BF16. In a model that `--fp16` has made, and in any with BF16, each such node now computes in FP32 and rounds its
 /// results. Returns whether it is such a model.
 bool emulate_halves(Model& model);
+/// The same for any model.
+void emulate_halves(Model& model, DataType half);
 
 constexpr std::string_view visits_output = "trtmend_visits";
 

@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "analysis/analysis.h"
 #include "base/limits.h"
 #include "bound/nms_plugin.h"
 #include "io/model_file.h"
 #include "ir/walk.h"
 #include "rewrite/loops.h"
-#include "verify/detections.h"
 #include "verify/instrument.h"
+#include "verify/noisy_model.h"
 #include "verify/runnable.h"
 #include "verify/stand_ins.h"
+#include "verify/tolerance.h"
 
 namespace trtmend {
 namespace {
 
-constexpr size_t most_remembered_bytes = size_t{1} << 28;
+constexpr size_t most_remembered_bytes = size_t{1} << 29;
 
 bool has_visits_to_count(const Model& model) {
     return model.graph_count() > 1 || std::ranges::any_of(model.graph.nodes, [](const Node* node) {
@@ -26,39 +26,27 @@ bool has_visits_to_count(const Model& model) {
 
 }  // namespace
 
-bool has_overflowed(const RunResult& result) {
-    const auto flag = result.outputs.find(std::string(overflow_output));
-    return flag != result.outputs.end() && flag->second.size() == 1 && flag->second.integer_at(0) != 0;
-}
-
-RunResult trimmed(RunResult result, const std::vector<PaddedAxis>& padding) {
-    if (result.ok() && !has_overflowed(result)) result.failure = trim_padding(result.outputs, padding);
-    return result;
-}
-
 Reference::Reference(const fs::path& original) : Reference(original, load_model(original)) {}
 
 Reference::Reference(const fs::path& original, std::unique_ptr<Model> model)
-    : file_(runnable(original, scratch_ / "original.onnx")),
-      optimized_(file_, Optimize::Yes, bytes_on_disk(*model)),
-      plain_(has_visits_to_count(*model) ? scratch_ / "counted.onnx" : file_, Optimize::No, bytes_on_disk(*model)) {
+    : original_(original),
+      bytes_(bytes_on_disk(*model)),
+      plain_(has_visits_to_count(*model) ? scratch_ / "counted.onnx" : runnable(original, scratch_ / "original.onnx"),
+             Optimize::No, bytes_) {
     const bool counts_visits = has_visits_to_count(*model);
     spell_out_nms_plugins(*model);
     stood_in_for = stand_in_for_custom_operators(*model);
     const Analysis facts(*model);
-    for (const Value* output : model->graph.outputs) {
-        output_names.push_back(output->name);
-        if (facts[output].shape && facts[output].shape_origin() == Origin::Data)
-            selected_outputs.push_back(output->name);
-    }
+    outputs = traits_of_outputs(*model, facts);
+    half = precision_in(*model, facts).half;
     padding_ = read_padding(*model);
     const std::vector<Node*> nodes = all_nodes(model->graph);
     has_suppression = std::ranges::any_of(nodes, [](const Node* node) { return node->is("NonMaxSuppression"); });
-    if (std::ranges::any_of(nodes, [](const Node* node) { return is_random(*node); })) {
-        const auto noisy = load_model(original);
-        prepare_for_runtime(*noisy, Noise::Real);
-        save_model(*noisy, scratch_ / "noisy.onnx");
-        noisy_ = std::make_unique<Session>(scratch_ / "noisy.onnx", Optimize::No, bytes_on_disk(*model));
+    if (std::ranges::any_of(nodes, [](const Node* node) { return is_random(*node); }) && stood_in_for.empty()) {
+        const auto drawing = load_model(original);
+        prepare_for_runtime(*drawing, RandomNumbers::Real);
+        save_model(*drawing, scratch_ / "random.onnx");
+        random_ = std::make_unique<Session>(scratch_ / "random.onnx", Optimize::No, bytes_);
     }
     for (const Node* node : model->graph.nodes) {
         const auto trips = node->is("Loop") ? exact_trips(*node, facts) : std::nullopt;
@@ -75,21 +63,38 @@ Reference::Reference(const fs::path& original, std::unique_ptr<Model> model)
 
 bool Reference::runs_on(const Sample& sample) { return plain_.run(sample.inputs, shortest_time_limit).ok(); }
 
-Reference::Results Reference::results_on(const Sample& sample, Seconds time_limit, bool remembers) {
-    if (const auto known = remembered_.find(sample.origin); remembers && known != remembered_.end())
-        return known->second;
-    Results results{trimmed(plain_.run(sample.inputs, time_limit), padding_)};
-    if (!results.plain.ok()) return results;
-    results.optimized = trimmed(optimized_.run(sample.inputs, generous_limit(results.plain.time)), padding_);
-    if (!results.optimized.ok()) results.optimized = results.plain;
-    if (!remembers) return results;
-    for (const auto& entry : results.plain.outputs) remembered_bytes_ += 2 * entry.second.bytes.view.size();
-    if (remembered_bytes_ <= most_remembered_bytes) remembered_[sample.origin] = results;
-    return results;
+RunResult Reference::recall_or_run(Session& session, const std::string& key, const Tensors& inputs,
+                                   Seconds time_limit) {
+    if (const auto known = remembered_.find(key); known != remembered_.end()) return known->second;
+    RunResult result = trimmed(session.run(inputs, time_limit), padding_);
+    if (key.empty() || !result.ok()) return result;
+    for (const auto& entry : result.outputs) remembered_bytes_ += entry.second.bytes.view.size();
+    if (remembered_bytes_ <= most_remembered_bytes) remembered_[key] = result;
+    return result;
 }
 
-std::optional<RunResult> Reference::run_with_noise(const Sample& sample, Seconds time_limit) {
-    return noisy_ ? std::optional(trimmed(noisy_->run(sample.inputs, time_limit), padding_)) : std::nullopt;
+RunResult Reference::run(const Sample& sample, Seconds time_limit, bool remembers) {
+    return recall_or_run(plain_, remembers ? sample.origin : "", sample.inputs, time_limit);
+}
+
+RunResult Reference::run_with_noise(const Sample& sample, const NoiseSettings& settings, Seconds time_limit,
+                                    bool remembers) {
+    if (!noisy_) {
+        const auto model = load_model(original_);
+        model->opsets.try_emplace("", 13);
+        if (half) emulate_halves(*model, *half);
+        prepare_for_runtime(*model);
+        add_noise(*model);
+        save_model(*model, scratch_ / "noisy.onnx");
+        noisy_ = std::make_unique<Session>(scratch_ / "noisy.onnx", Optimize::No, bytes_);
+    }
+    Tensors inputs = sample.inputs;
+    const Tensor& encoded = inputs[std::string(noise_input)] = settings.tensor();
+    return recall_or_run(*noisy_, remembers ? sample.origin + std::string(encoded.bytes.view) : "", inputs, time_limit);
+}
+
+std::optional<RunResult> Reference::run_with_random_numbers(const Sample& sample, Seconds time_limit) {
+    return random_ ? std::optional(recall_or_run(*random_, "", sample.inputs, time_limit)) : std::nullopt;
 }
 
 }  // namespace trtmend

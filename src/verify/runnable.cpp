@@ -26,24 +26,25 @@ bool rename_twins(Model& model) {
 
 }  // namespace
 
-bool prepare_for_runtime(Model& model, Noise noise) {
+bool prepare_for_runtime(Model& model, RandomNumbers numbers) {
     bool has_changed = model.ir_version > newest_runnable_ir;
     model.ir_version = std::min(model.ir_version, newest_runnable_ir);
     has_changed |= rename_twins(model);
     has_changed |= spell_out_nms_plugins(model);
     has_changed |= emulate_halves(model);
     has_changed |= !stand_in_for_custom_operators(model).empty();
-    has_changed |= noise == Noise::Fixed && fix_noise(model);
+    has_changed |= numbers == RandomNumbers::Fixed && fix_random_numbers(model);
     has_changed |= shield_top_k(model);
     return has_changed;
 }
 
-fs::path runnable(const fs::path& model, const fs::path& copy) {
+fs::path runnable(const fs::path& model, const fs::path& copy, std::optional<DataType> half) {
     const auto loaded = load_model(model);
+    if (half) emulate_halves(*loaded, *half);
     // ONNX Runtime follows no link out of the model's folder, and Hugging Face's cache is made of such links.
     const auto is_link = [](const fs::path& file) { return fs::is_symlink(file); };
     const bool has_linked_data = loaded->source_files.size() > 1 && std::ranges::any_of(loaded->source_files, is_link);
-    if (!prepare_for_runtime(*loaded) && !is_text_model(model) && !has_linked_data) return model;
+    if (!prepare_for_runtime(*loaded) && !is_text_model(model) && !has_linked_data && !half) return model;
     save_model(*loaded, copy);
     return copy;
 }

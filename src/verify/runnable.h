@@ -5,12 +5,12 @@
 
 namespace trtmend {
 
-enum class Noise { Fixed, Real };
+enum class RandomNumbers { Fixed, Real };
 
-/// Makes a model load in ONNX Runtime and, with fixed noise, run repeatably. Returns whether that changed it.
-bool prepare_for_runtime(Model& model, Noise noise = Noise::Fixed);
+/// Makes a model load in ONNX Runtime and, with fixed random numbers, run repeatably. Returns whether that changed it.
+bool prepare_for_runtime(Model& model, RandomNumbers numbers = RandomNumbers::Fixed);
 
-/// The file itself or, if it has to be prepared, `copy`.
-fs::path runnable(const fs::path& model, const fs::path& copy);
+/// The file itself or, if it has to be prepared, `copy`. `half` is a type to emulate, beside what the model names.
+fs::path runnable(const fs::path& model, const fs::path& copy, std::optional<DataType> half = std::nullopt);
 
 }  // namespace trtmend

@@ -11,6 +11,7 @@
 #include "rewrite/edit.h"
 #include "rewrite/emitter.h"
 #include "rewrite/subgraphs.h"
+#include "verify/instrument.h"
 
 namespace trtmend {
 namespace {
@@ -50,7 +51,9 @@ Value* noise_for(const Value& output, Node& node, const Analysis& facts) {
     const DataType type =
         output.declared.type != DataType::Undefined ? output.declared.type : facts[node.input(0)].type;
     // As integers it is 0 or 1, which suits most indices and counts.
-    noise = e.op("RandomUniformLike", {noise}, {{"low", is_float(type) ? -2.0F : 0.0F}, {"high", 2.0F}});
+    const int64_t stream = stream_for(fmt::format("{} {}", node.output()->name, output.output_index()));
+    noise = e.op("RandomUniformLike", {noise},
+                 {{"low", is_float(type) ? -2.0F : 0.0F}, {"high", 2.0F}, {stream_attribute, stream}});
     return type != DataType::Undefined ? e.cast(noise, type) : noise;
 }
 

@@ -13,20 +13,21 @@ struct VerifyOptions {
     std::optional<size_t> memory;
 };
 
-/// A model file as a candidate. Its metadata tells its padding and, if `tolerance` has no share, its precision.
+/// A model file as a candidate. It is held to the arithmetic that the user has asked for, or that its metadata and its
+/// graph agree on; but only `asked` sets the budget.
 class ModelCandidate {
 public:
-    ModelCandidate(const fs::path& model, const Tolerance& tolerance);
+    ModelCandidate(const fs::path& model, const Reference& original, const Tolerance& tolerance,
+                   const Precision& asked = {});
     const Candidate& operator*() const { return candidate_; }
 
 private:
-    ModelCandidate(const fs::path& file, const Model& model, const Tolerance& tolerance);
-    Candidate candidate_for(const Model& model, Tolerance tolerance);
+    ModelCandidate(const fs::path& file, const Model& model, const Reference& original, const Tolerance& tolerance,
+                   const Precision& asked);
 
     ScratchFolder scratch_;
-    fs::path file_;
-    Session optimized_;
-    Session plain_;
+    Precision found_;
+    Session session_;
     Candidate candidate_;
 };
 
@@ -40,18 +41,20 @@ public:
     /// On the given inputs, and on generated ones. `space` and `range` describe the original, as load_model() gives it.
     Verification verify(const Candidate& candidate, const InputSpace& space, const Profile& range,
                         const std::vector<Sample>& given);
-    /// On these inputs alone, which have different origins.
-    Verification verify(const Candidate& candidate, const std::vector<Sample>& given);
+    /// Whether it is faithful and within its budget on these inputs, which have different origins.
+    bool passes(const Candidate& candidate, const std::vector<Sample>& samples);
     bool agrees_on(const Candidate& candidate, const Sample& sample);
 
-    /// Inputs at the smallest, the usual and the largest sizes, where the original runs.
-    std::vector<Sample> generate(const InputSpace& space, const Profile& range);
+    /// What stands in for real inputs where none are given: ordinary values at the smallest, the usual and the largest
+    /// sizes, and bright pixels if the model takes images. The original runs on each.
+    const std::vector<Sample>& typical_inputs(const InputSpace& space, const Profile& range);
 
 private:
     std::optional<Verification> obstacle(const Candidate& candidate);
 
     VerifyOptions options_;
     Reference reference_;
+    std::vector<Sample> typical_;
 };
 
 }  // namespace trtmend

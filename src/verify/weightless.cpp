@@ -10,6 +10,7 @@
 #include "ir/walk.h"
 #include "rewrite/edit.h"
 #include "rewrite/emitter.h"
+#include "verify/instrument.h"
 
 namespace trtmend {
 namespace {
@@ -61,7 +62,7 @@ void cut(Node& node, const Analysis& facts) {
     }
     const Facts& result = facts[node.output()];
     Value* noise =
-        e.op("RandomUniformLike", {e.expand_to(e.real(0), result.shape.value())}, {{"low", -1.0F}, {"high", 1.0F}});
+        e.op("RandomUniformLike", {e.expand_to(e.real(0), result.shape.value())}, {{"low", -1.0F}, {"high", 1.0F}, {stream_attribute, stream_for(node.output()->name)}});
     replace_node(node, {e.cast(noise, result.type)});
 }
 

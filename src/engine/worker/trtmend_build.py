@@ -4,6 +4,7 @@ import os
 from typing import Any, Dict
 
 from trtmend_common import Json, Stop, load_plugins
+from trtmend_gpu import Gpu
 from trtmend_halves import allow_half
 
 PROGRESS_MARK = "@trtmend-progress "
@@ -94,6 +95,17 @@ def configure(trt: Any, config: Any, request: Json) -> None:
         config.set_preview_feature(by_name[entry[1:].upper()], entry[0] == "+")
 
 
+def cover_this_gpu(trt: Any, config: Any) -> None:
+    """By default TensorRT-RTX builds one engine for all recent RTX cards, which loads on no other GPU."""
+    try:
+        capability = Gpu().capability()
+    except Stop:
+        return  # It builds without a GPU too.
+    if capability not in ((8, 6), (8, 9)) and capability[0] != 12:
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+
+
 def load_timing_cache(config: Any, path: str) -> Any:
     contents = b""
     if os.path.exists(path):
@@ -136,6 +148,8 @@ def build(trt: Any, request: Json) -> None:
     report_progress("optimizing")
     config = builder.create_builder_config()
     configure(trt, config, request)
+    if hasattr(config, "set_compute_capability"):
+        cover_this_gpu(trt, config)
     _selector = allow_half(trt, network, config, request["lenient_pins"]) if request["fp16"] else None
     add_profile(builder, network, config, request["profile"])
     cache = load_timing_cache(config, request["old_timing_cache"]) if request["old_timing_cache"] else None

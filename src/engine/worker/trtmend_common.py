@@ -4,13 +4,14 @@ import ctypes
 import importlib
 import importlib.util
 import os
+import traceback
 from typing import Any, Dict, List, Optional
 
 Json = Dict[str, Any]
 
 
 class Stop(Exception):
-    """Ends the job. The stage is absent, machine, usage, parse, build, load or run."""
+    """Ends the job. The stage is absent, machine, usage, parse, build, load, run or worker."""
 
     def __init__(self, stage: str, message: str = "") -> None:
         super().__init__(message)
@@ -18,6 +19,16 @@ class Stop(Exception):
 
     def answer(self) -> Json:
         return {"stage": self.stage, "message": str(self)}
+
+
+def own_fault(error: Exception) -> Stop:
+    """TensorRT reports on a model through its log and its results, so an exception is ours."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Stop(
+        "worker",
+        f"trtmend's helper for TensorRT failed ({type(error).__name__}: {error}, in {place.name}). "
+        "That is no fault of the model. Please report it, with the output of 'trtmend doctor'",
+    )
 
 
 def import_tensorrt(prefers_rtx: bool) -> Any:

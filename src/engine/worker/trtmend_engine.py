@@ -24,7 +24,7 @@ class Port:
 
     def __init__(self, name: str, kind: Any, dims: Sequence[int], buffer: Buffer) -> None:
         if kind.name not in TYPES:
-            raise Stop("machine", f"trtmend cannot exchange '{name}', of type {kind.name}, with an engine")
+            raise Stop("worker", f"trtmend cannot exchange '{name}', of type {kind.name}, with an engine")
         self.name = name
         self.type, self.width = TYPES[kind.name]
         self.dims = list(dims)

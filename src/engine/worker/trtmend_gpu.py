@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+from typing import Tuple
 
 from trtmend_common import Stop
 
 OUT_OF_MEMORY = 2
 SMALLEST_BUFFER = 256
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
 
 class Gpu:
@@ -36,6 +38,12 @@ class Gpu:
         text = ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", text, len(text), 0)
         return text.value.decode()
+
+    def capability(self) -> Tuple[int, int]:
+        major, minor = ctypes.c_int(), ctypes.c_int()
+        self.call("cuDeviceGetAttribute", ctypes.byref(major), CAPABILITY_MAJOR, 0)
+        self.call("cuDeviceGetAttribute", ctypes.byref(minor), CAPABILITY_MINOR, 0)
+        return major.value, minor.value
 
     def wait(self) -> None:
         self.call("cuStreamSynchronize", self.stream)

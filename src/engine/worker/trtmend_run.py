@@ -9,7 +9,7 @@ import struct
 import time
 from typing import BinaryIO, List, Optional, Tuple
 
-from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins
+from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins, own_fault
 from trtmend_engine import Engine, NamedEngine, NumberedEngine
 from trtmend_gpu import Gpu
 
@@ -92,3 +92,5 @@ def serve(request: Json) -> None:
                 send(outgoing, dict(answer, stage="done"), results)
             except Stop as stop:
                 send(outgoing, stop.answer(), [])
+            except Exception as error:
+                send(outgoing, own_fault(error).answer(), [])

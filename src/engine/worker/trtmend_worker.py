@@ -15,7 +15,7 @@ sys.dont_write_bytecode = True  # The scratch folder must stay flat.
 sys.path.insert(0, os.path.dirname(__file__))  # Even with PYTHONSAFEPATH.
 
 from trtmend_build import build  # noqa: E402
-from trtmend_common import Json, Stop, choose_device, import_tensorrt  # noqa: E402
+from trtmend_common import Json, Stop, choose_device, import_tensorrt, own_fault  # noqa: E402
 from trtmend_run import serve  # noqa: E402
 
 
@@ -36,6 +36,8 @@ def answer_to(request: Json) -> Json:
         return dict(describe(trt), stage="done")
     except Stop as stop:
         return stop.answer()
+    except Exception as error:
+        return own_fault(error).answer()
 
 
 def main() -> None:

@@ -1,0 +1,171 @@
+#include "runtime/noise.h"
+
+#include <core/session/onnxruntime_cxx_api.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace trtmend {
+namespace {
+
+constexpr size_t block_size = size_t{1} << 15U;
+constexpr float terms_for_each_fp32_step = 256;
+/// Hardware that cuts off TF32's last bits loses this much on average, and the loss adds up from layer to layer.
+constexpr float tf32_bias = 0.75F * fp16_step;
+constexpr float smallest_fp16 = 0x1p-24F;
+constexpr float approximation_error = 0x1p-22F;
+constexpr float int8_steps = 127;
+/// A channel's largest weight is about four times a typical one.
+constexpr float int8_weight_step = 1.0F / 40;
+
+uint32_t mix(uint32_t bits) {
+    bits = (bits ^ (bits >> 16U)) * 0x21f0aaadU;
+    bits = (bits ^ (bits >> 15U)) * 0x735a2d97U;
+    return bits ^ (bits >> 15U);
+}
+
+/// From 0.4 to 0.9, with either sign. It is never near zero, so that a few runs show the noise of a single operator.
+float draw(uint32_t key) {
+    const uint32_t bits = mix(key);
+    const float size = 0.4F + (static_cast<float>(static_cast<int32_t>(bits & 0xffffU)) * 0x1p-17F);
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(size) | (bits & 0x80000000U));
+}
+
+/// Counts, indices and simple fractions are exact in every arithmetic that holds them.
+bool is_simple(float x) {
+    const float quarters = std::min(0x1p22F, std::abs(x) * 4);
+    return quarters < 0x1p22F && quarters == static_cast<float>(static_cast<int32_t>(quarters));
+}
+
+uint32_t bits_beyond(float step) { return step == bf16_step ? 0xffffU : 0x1fffU; }
+
+/// What one call does to each entry.
+struct Disturbance {
+    const float* in = nullptr;
+    float* out = nullptr;
+    size_t count = 0;
+    NoiseSettings settings;
+    int64_t roles = 0;
+    uint32_t salt = 0;
+
+    /// Relative sizes: for values that FP32 rounds, and for those that a shorter format rounds too.
+    float fine = 0;
+    float coarse = 0;
+    float bias = 0;
+    /// A value with none of these bits is exact in the shorter format.
+    uint32_t lost_bits = 0;
+    float absolute = 0;
+    /// Calibration may clip from here on.
+    float clipped_from = INFINITY;
+
+    bool has(int64_t role) const { return (roles & role) != 0; }
+
+    void plan(float terms) {
+        float half = settings.half_step;
+        if (has(noise_role::becomes_fp16)) half = fp16_step;
+        if (has(noise_role::becomes_bf16)) half = bf16_step;
+        lost_bits = bits_beyond(half);
+        if (has(noise_role::rounded | noise_role::ranked | noise_role::becomes_fp16 | noise_role::becomes_bf16)) {
+            const bool sums_in_half = has(noise_role::product) && settings.has_half_sums != 0 && half == fp16_step;
+            fine = fp32_step * std::sqrt(1 + (terms / terms_for_each_fp32_step));
+            coarse = half * std::sqrt(1 + (sums_in_half ? terms / terms_for_each_half_rounding : 0));
+            absolute = half == fp16_step ? smallest_fp16 : 0;
+        }
+        if (has(noise_role::approximated)) absolute = approximation_error;
+        if (has(noise_role::factor) && settings.has_tf32 != 0) {
+            coarse = std::max(coarse, fp16_step);
+            bias = tf32_bias;
+        }
+        if (settings.has_int8 == 0) return;
+        if (has(noise_role::quantized_weight)) fine = int8_weight_step;
+        if (!has(noise_role::quantized_activation)) return;
+        float largest = 0;
+        for (size_t i = 0; i < count; ++i) largest = std::max(largest, std::isfinite(in[i]) ? std::abs(in[i]) : 0);
+        absolute = largest / int8_steps;
+        clipped_from = largest / 2;
+    }
+
+    void apply(size_t begin, size_t end) const {
+        const Disturbance own = *this;
+        const bool is_by_position = settings.is_by_position != 0 || has(noise_role::ranked);
+        const uint32_t seed = mix(static_cast<uint32_t>(settings.seed) + (is_by_position ? mix(salt + 1) : 1));
+        const bool spares_simple = !has(noise_role::ranked | noise_role::approximated) && clipped_from == INFINITY;
+        const float at_zero = has(noise_role::approximated) ? absolute : (has(noise_role::ranked) ? 1e-30F : 0);
+        for (size_t i = begin; i < end; ++i) {
+            const float x = own.in[i];
+            const auto bits = std::bit_cast<uint32_t>(x);
+            const bool is_spared = spares_simple && is_simple(x);
+            const bool is_exact = is_spared && (bits & own.lost_bits) == 0;
+            const float relative = (is_spared ? 0 : own.fine) + (is_exact ? 0 : own.coarse);
+            const float size = (std::abs(x) * relative) + (is_exact ? 0 : (x == 0 ? at_zero : own.absolute)) +
+                               (std::max(0.0F, std::abs(x) - own.clipped_from) / 2);
+            const float noise = size * draw((is_by_position ? static_cast<uint32_t>(i) : bits) ^ seed);
+            const float moved = x + (own.settings.gain * (noise - (is_exact ? 0 : own.bias * x)));
+            own.out[i] = std::abs(moved) < INFINITY ? moved : x;
+        }
+        // Rounding takes no probability below zero or above one.
+        for (size_t i = begin; has(noise_role::approximated) && i < end; ++i) {
+            const float size = std::abs(out[i]);
+            out[i] = std::copysign(std::abs(in[i]) <= 1 && size > 1 ? 2 - size : size, in[i]);
+        }
+        for (size_t i = begin; settings.overflows != 0 && i < end; ++i) {
+            if (std::abs(out[i]) > largest_fp16) out[i] = std::copysign(INFINITY, out[i]);
+        }
+    }
+};
+
+struct Kernel {
+    int64_t roles = 0;
+    uint32_t salt = 0;
+
+    void Compute(OrtKernelContext* raw) const {  // NOLINT(readability-identifier-naming): ONNX Runtime calls it.
+        const Ort::KernelContext context(raw);
+        const auto input = context.GetInput(0);
+        const auto info = input.GetTensorTypeAndShapeInfo();
+        Disturbance work{.in = input.GetTensorData<float>(),
+                         .out = context.GetOutput(0, info.GetShape()).GetTensorMutableData<float>(),
+                         .count = info.GetElementCount(),
+                         .roles = roles,
+                         .salt = salt};
+        std::memcpy(&work.settings, context.GetInput(1).GetTensorRawData(), sizeof work.settings);
+        const float terms = *context.GetInput(2).GetTensorData<float>();
+        work.plan(std::isfinite(terms) ? terms : 0);
+        const auto do_block = [](void* data, size_t block) {
+            const auto& shared = *static_cast<const Disturbance*>(data);
+            shared.apply(block * block_size, std::min(shared.count, (block + 1) * block_size));
+        };
+        context.ParallelFor(do_block, (work.count + block_size - 1) / block_size, 0, &work);
+    }
+};
+
+// NOLINTBEGIN(readability-identifier-naming): ONNX Runtime calls these.
+struct Operator : Ort::CustomOpBase<Operator, Kernel> {
+    static void* CreateKernel(const OrtApi& /*api*/, const OrtKernelInfo* raw) {
+        const Ort::ConstKernelInfo info(raw);
+        return new Kernel{info.GetAttribute<int64_t>("roles"),
+                          static_cast<uint32_t>(info.GetAttribute<int64_t>("salt"))};
+    }
+    static const char* GetName() { return noise_op; }
+    static size_t GetInputTypeCount() { return 3; }
+    static size_t GetOutputTypeCount() { return 1; }
+    static ONNXTensorElementDataType GetInputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
+    static ONNXTensorElementDataType GetOutputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
+};
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace
+
+Tensor NoiseSettings::tensor() const {
+    return {DataType::Float,
+            {sizeof(NoiseSettings) / sizeof(float)},
+            Bytes::own({reinterpret_cast<const char*>(this), sizeof(NoiseSettings)})};
+}
+
+const OrtCustomOp& noise_operator() {
+    static const Operator instance;
+    return instance;
+}
+
+}  // namespace trtmend

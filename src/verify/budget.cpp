@@ -1,0 +1,60 @@
+#include "verify/budget.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace trtmend {
+namespace {
+
+struct Entry {
+    std::string_view name;
+    std::string_view sentence;
+    /// By Budget::Level.
+    std::array<double, 3> limits;
+    bool counts_decisions;
+};
+
+constexpr auto entries = std::to_array<Entry>({
+    {"channel", "the worst channel is off by {} of its spread", {0.05, 0.15, 0.25}, false},
+    {"top1", "the largest entry has changed in {} of the rows", {0.02, 0.05, 0.10}, true},
+    {"best_few", "{} of the best few have changed", {0.05, 0.10, 0.20}, true},
+    {"entries", "{} of the entries have changed", {0.02, 0.05, 0.10}, true},
+    {"detections", "{} of the detections, weighted by score, have no partner", {0.05, 0.10, 0.15}, true},
+    {"masks", "the masks' overlap (IoU) falls short by {}", {0.05, 0.10, 0.15}, true},
+    {"key_points", "key points have moved by {} of their object's size", {0.01, 0.02, 0.05}, false},
+});
+
+/// So few say nothing of a rate. Each has been shown to be a tie by then.
+constexpr double fewest_decisions_for_a_rate = 3;
+
+const Entry& entry_of(Measure measure) { return entries.at(static_cast<size_t>(measure)); }
+
+}  // namespace
+
+std::string Figure::text() const {
+    const std::string share = fmt::format("{:.3g}%", 100 * value);
+    return fmt::format("{} (at most {:g}%)", fmt::format(fmt::runtime(entry_of(measure).sentence), share), 100 * limit);
+}
+
+std::string_view name_of(Measure measure) { return entry_of(measure).name; }
+
+double limit_of(Measure measure, const Budget& budget) {
+    return budget.part * entry_of(measure).limits.at(static_cast<size_t>(budget.level));
+}
+
+std::vector<Figure> figures_of(const std::string& output, const Measurements& measured, const Budget& budget) {
+    std::vector<Figure> figures;
+    const auto add = [&](Measure measure, double value, bool is_significant) {
+        const double limit = limit_of(measure, budget);
+        figures.push_back({output, measure, value, limit, is_significant && !(value <= limit)});
+    };
+    if (!measured.channels.empty()) add(Measure::Channel, measured.channels.worst(), true);
+    for (const auto& [measure, share] : measured.shares) {
+        const bool is_rate = static_cast<double>(share.decisions) >= budget.part * fewest_decisions_for_a_rate;
+        if (share.total > 0) add(measure, share.changed / share.total, is_rate || !entry_of(measure).counts_decisions);
+    }
+    return figures;
+}
+
+}  // namespace trtmend

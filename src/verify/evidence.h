@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "verify/output_traits.h"
+
+namespace trtmend {
+
+/// An output whose agreement proves nothing.
+struct Unverified {
+    enum class Reason { Constant, NotFinite, Empty, Unstable, Random };
+    std::string output;
+    Reason reason = Reason::Constant;
+
+    /// "the output 'y' was the same for every input".
+    std::string text() const;
+};
+
+/// What the compared inputs have made each output do. Two models that give zero for all of them may be anything.
+class Evidence {
+public:
+    explicit Evidence(const std::vector<OutputTraits>& outputs) : outputs_(outputs) {}
+
+    void add(const std::string& output, const Tensor& expected, bool is_given);
+    /// The output could not be compared on an input.
+    void skip(const std::string& output, Unverified::Reason reason, bool is_given);
+    std::vector<Unverified> unverified() const;
+
+private:
+    struct Seen {
+        size_t inputs = 0;
+        std::set<size_t> digests;
+        std::optional<double> first_value;
+        bool has_other_values = false;
+        bool has_entries = false;
+        bool has_given = false;
+        std::optional<Unverified::Reason> skipped;
+        bool is_unstable_on_given = false;
+
+        bool has_varied() const;
+        bool is_one_whole_number() const;
+    };
+
+    const std::vector<OutputTraits>& outputs_;
+    std::map<std::string, Seen> seen_;
+};
+
+}  // namespace trtmend

@@ -1,0 +1,222 @@
+#include "verify/matchers/detections.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace trtmend {
+namespace {
+
+/// Rows that are further apart than this part of a column's size are different things.
+constexpr double radius = 0.1;
+constexpr size_t box_width = 4;
+/// Wider members, such as masks, do not tell which row is which.
+constexpr size_t most_columns = 8;
+constexpr size_t runs_before_wide_ties = 6;
+constexpr double score_limit = 5;
+
+double root_mean_square(const std::vector<double>& values) {
+    Moments moments;
+    for (const double value : values) {
+        if (std::isfinite(value)) moments.add(value);
+    }
+    return moments.squares > 0 ? std::sqrt(moments.squares / moments.count) : 1;
+}
+
+bool are_probabilities(const std::vector<double>& values) {
+    return std::ranges::all_of(values, [](double value) { return value >= 0 && value <= 1; }) &&
+           std::ranges::any_of(values, [](double value) { return value > 0 && value < 1; });
+}
+
+std::vector<size_t> without(std::vector<size_t> rows, const std::vector<bool>& excused) {
+    std::erase_if(rows, [&](size_t row) { return excused[row]; });
+    return rows;
+}
+
+}  // namespace
+
+Detections::Detections(List list, const Tensors& expected, Tensors& actual, const Tolerance& tolerance)
+    : list_(std::move(list)), expected_(expected) {
+    const Tensors& shown = list_.rows(expected) > 0 ? expected : actual;
+    choose_columns(shown, tolerance);
+    choose_scores(shown);
+    wanted_ = rows_of(expected);
+    got_ = rows_of(actual);
+    changes_ = changes_to(got_);
+    may_go_.resize(wanted_.points.size());
+    may_move_.resize(wanted_.points.size());
+    may_come_.resize(got_.points.size());
+    align(actual, changes_);
+}
+
+void Detections::choose_columns(const Tensors& shown, const Tolerance& tolerance) {
+    for (const std::string& name : list_.members) {
+        const Tensor& member = shown.at(name);
+        const size_t width = list_.width(member);
+        if (width > most_columns && name != list_.members[0]) continue;
+        for (size_t i = 0; i < std::min(width, most_columns); ++i) {
+            const bool is_box = width == box_width;
+            const double size = root_mean_square(is_box ? column_of(member, 1, 0) : column_of(member, width, i));
+            const double allowed = tolerance.atol.value_or(0) + (tolerance.rtol.value_or(0) * size);
+            columns_.push_back({name, width, i, is_float(member.type) || is_box ? size + (allowed / radius) : 1});
+        }
+    }
+}
+
+void Detections::choose_scores(const Tensors& shown) {
+    for (const bool must_fall : {true, false}) {
+        for (const Column& column : columns_) {
+            const Tensor& member = shown.at(column.member);
+            const std::vector<double> values = column_of(member, column.width, column.index);
+            if (!is_float(member.type) || values.empty() || column.width == box_width) continue;
+            const bool falls = values.front() != values.back() && is_falling(values, list_.length(shown));
+            const bool may_be_score = (column.width == 1 || column.index >= box_width) && are_probabilities(values);
+            if (must_fall ? !falls || (!may_be_score && values.size() < most_columns) : !may_be_score) continue;
+            scores_ = column;
+            return;
+        }
+    }
+}
+
+Detections::Rows Detections::rows_of(const Tensors& outputs) const {
+    Rows rows{list_.length(outputs), std::vector<Point>(list_.rows(outputs))};
+    for (size_t row = 0; row < rows.points.size(); ++row) {
+        const size_t image = row / rows.length;
+        rows.points[row].push_back(static_cast<double>(image));
+        for (const Column& column : columns_) {
+            constexpr double far = 1e300;
+            const double value = outputs.at(column.member).real_at((row * column.width) + column.index) / column.unit;
+            rows.points[row].push_back(std::isnan(value) ? 2 * far : std::clamp(value, -far, far));
+        }
+    }
+    if (scores_) rows.scores = column_of(outputs.at(scores_->member), scores_->width, scores_->index);
+    return rows;
+}
+
+Detections::Changes Detections::changes_to(const Rows& other) const {
+    Changes changes{pair_up(wanted_.points, other.points, radius)};
+    const std::vector<size_t>& partners = changes.partners;
+    std::vector<size_t> lowest_after(partners.size() + 1, unpaired);
+    for (size_t row = partners.size(); row-- > 0;) lowest_after[row] = std::min(lowest_after[row + 1], partners[row]);
+    std::vector<bool> is_taken(other.points.size());
+    size_t highest_before = 0;
+    for (size_t row = 0; row < partners.size(); ++row) {
+        if (partners[row] == unpaired) {
+            changes.lost.push_back(row);
+            continue;
+        }
+        is_taken[partners[row]] = true;
+        if (partners[row] < highest_before || partners[row] > lowest_after[row + 1]) changes.moved.push_back(row);
+        highest_before = std::max(highest_before, partners[row]);
+    }
+    for (size_t row = 0; row < is_taken.size(); ++row) {
+        if (!is_taken[row]) changes.added.push_back(row);
+    }
+    return changes;
+}
+
+void Detections::align(Tensors& other, const Changes& changes) const {
+    if (changes.lost.empty() && changes.added.empty() && changes.moved.empty()) return;
+    for (const std::string& name : list_.members) {
+        Tensor& own = other.at(name);
+        const Tensor filling = expected_.at(name).cast(own.type);
+        const size_t size = list_.width(own) * bits_of(own.type) / 8;
+        std::string bytes;
+        for (size_t row = 0; row < changes.partners.size(); ++row) {
+            const size_t partner = changes.partners[row];
+            bytes += partner != unpaired ? own.bytes.view.substr(partner * size, size)
+                                         : filling.bytes.view.substr(row * size, size);
+        }
+        own = {own.type, filling.dims, Bytes::own(std::move(bytes))};
+    }
+}
+
+void Detections::observe(Tensors& noisy, float gain) {
+    if (!list_.fits(expected_, noisy)) return;
+    const Rows rows = rows_of(noisy);
+    const Changes changes = changes_to(rows);
+    ++runs_;
+    rate_.observe(std::max(changes.lost.size(), changes.added.size()), gain);
+    for (const size_t row : changes.lost) may_go_[row] = may_move_[row] = true;
+    for (const size_t row : changes.moved) may_move_[row] = true;
+    for (size_t row = 0; row < wanted_.scores.size(); ++row) {
+        if (changes.partners[row] != unpaired)
+            score_noise_ =
+                std::max(score_noise_, std::abs(rows.scores[changes.partners[row]] - wanted_.scores[row]) / gain);
+    }
+    if (!changes_.added.empty()) {
+        const std::vector<size_t> partners = pair_up(got_.points, rows.points, radius);
+        for (const size_t row : changes_.added) may_come_[row] = may_come_[row] || partners[row] != unpaired;
+    }
+    align(noisy, changes);
+}
+
+/// Where many candidates tie for a place, a few runs cannot show them all. A row may then take the place of a lost one
+/// with the same score.
+std::vector<size_t> Detections::unexplained_additions() const {
+    const std::vector<size_t> added = without(changes_.added, may_come_);
+    if (runs_ < runs_before_wide_ties) return added;
+    const auto places_of = [](const Rows& rows, const std::vector<size_t>& which) {
+        std::vector<Point> places;
+        for (const size_t row : which) {
+            const double score = rows.scores.empty() ? 0 : rows.scores[row];
+            places.push_back({rows.points[row][0] * 1e30, std::isfinite(score) ? score : 1e30});
+        }
+        return places;
+    };
+    const std::vector<size_t> partners =
+        pair_up(places_of(got_, added), places_of(wanted_, changes_.lost), score_limit * score_noise_);
+    std::vector<size_t> rest;
+    for (size_t i = 0; i < added.size(); ++i) {
+        if (partners[i] == unpaired) rest.push_back(added[i]);
+    }
+    return rest;
+}
+
+std::string Detections::describe(const std::string& what, const Rows& rows, const std::vector<size_t>& which) const {
+    const size_t row = which.front();
+    return fmt::format("{} {} of {} {}, such as row {}{}", what, which.size(), rows.points.size(),
+                       scores_ ? "detections" : "rows", row,
+                       scores_ ? fmt::format(" with the score {:.4g}", rows.scores[row]) : "");
+}
+
+Outcome Detections::judge() const {
+    const bool is_unstable = 2 * without_partner() > count();
+    if (is_unstable && 2 * rate_.calm() > wanted_.points.size() && 2 * rate_.calm() >= without_partner())
+        return {.ties = without_partner(), .is_unstable = true};
+    const std::vector<size_t> lost = without(changes_.lost, may_go_);
+    const std::vector<size_t> added = unexplained_additions();
+    const bool has_lost_its_order = wanted_.length >= most_columns && is_falling(wanted_.scores, wanted_.length) &&
+                                    !is_falling(got_.scores, got_.length);
+    const std::vector<size_t> moved = has_lost_its_order ? changes_.moved : without(changes_.moved, may_move_);
+    Outcome outcome{.unexplained = lost.size() + added.size() + moved.size(), .is_unstable = is_unstable};
+    if (!lost.empty()) {
+        outcome.mismatch = describe("lacks", wanted_, lost);
+    } else if (!added.empty()) {
+        outcome.mismatch = describe("has no counterpart in the original for", got_, added);
+    } else if (!moved.empty()) {
+        outcome.mismatch = describe("changes the order of", wanted_, moved);
+    } else if (!rate_.explains(without_partner())) {
+        outcome.unexplained = without_partner();
+        outcome.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", without_partner());
+    } else {
+        outcome.ties = without_partner() + changes_.moved.size();
+    }
+    return outcome;
+}
+
+void Detections::measure(Measurements& measured) const {
+    Share own;
+    for (const auto& [rows, alone] : {std::pair(&wanted_, &changes_.lost), std::pair(&got_, &changes_.added)}) {
+        const bool has_weights = are_probabilities(rows->scores);
+        for (size_t row = 0; row < rows->points.size(); ++row)
+            own.add(has_weights ? rows->scores[row] : 1, std::ranges::binary_search(*alone, row));
+    }
+    Share& share = measured.shares[Measure::Detections];
+    share.total += own.total;
+    share.changed += own.changed;
+    share.decisions += without_partner();
+}
+
+}  // namespace trtmend

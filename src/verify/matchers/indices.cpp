@@ -1,0 +1,95 @@
+#include "verify/matchers/indices.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+namespace trtmend {
+namespace {
+
+/// A repair may carry integers in a float.
+bool is_whole(const Tensor& tensor, size_t entry) {
+    return !is_float(tensor.type) || tensor.real_at(entry) == static_cast<double>(tensor.integer_at(entry));
+}
+
+}  // namespace
+
+Indices::Indices(Tensor expected, Tensor actual, bool is_ranked)
+    : expected_(std::move(expected)), actual_(std::move(actual)), is_ranked_(is_ranked && !expected_.dims.empty()) {
+    for (size_t i = 0, count = expected_.size(); i < count; ++i) {
+        const int64_t own = expected_.integer_at(i);
+        if (own != actual_.integer_at(i) || !is_whole(actual_, i)) suspects_.push_back({i, own, own, own});
+    }
+    if (!suspects_.empty()) lost_ = count_lost(actual_);
+}
+
+size_t Indices::count_lost(const Tensor& other) const {
+    Ints wanted = expected_.integers();
+    Ints got = other.integers();
+    const int64_t width = is_ranked_ ? expected_.dims.back() : 1;
+    Ints lost;
+    for (auto a = wanted.begin(), b = got.begin(); a != wanted.end(); a += width, b += width) {
+        std::sort(a, a + width);
+        std::sort(b, b + width);
+        std::set_difference(a, a + width, b, b + width, std::back_inserter(lost));
+    }
+    return lost.size();
+}
+
+void Indices::observe(const Tensor& noisy, float gain) {
+    if (suspects_.empty()) return;
+    size_t changed = 0;
+    for (size_t i = 0, count = expected_.size(); i < count; ++i)
+        changed += expected_.integer_at(i) != noisy.integer_at(i) ? 1 : 0;
+    rate_.observe(changed, gain);
+    if (gain == 1) calmly_lost_ = std::max(calmly_lost_, count_lost(noisy));
+    for (Suspect& suspect : suspects_) {
+        const int64_t value = noisy.integer_at(suspect.entry);
+        const bool is_new = value != suspect.own && value != suspect.lowest && value != suspect.highest;
+        suspect.has_several_rivals |= is_new && suspect.lowest != suspect.highest;
+        suspect.lowest = std::min(suspect.lowest, value);
+        suspect.highest = std::max(suspect.highest, value);
+    }
+}
+
+bool Indices::is_tie(const Suspect& suspect) const {
+    const auto lowest = static_cast<double>(suspect.lowest);
+    const auto highest = static_cast<double>(suspect.highest);
+    // A few runs cannot show every member of a wide tie.
+    const double reach = suspect.has_several_rivals ? highest - lowest : 0;
+    const double value = actual_.real_at(suspect.entry);
+    return suspect.lowest != suspect.highest && is_whole(actual_, suspect.entry) && value >= lowest - reach &&
+           value <= highest + reach;
+}
+
+Outcome Indices::judge() {
+    Outcome outcome;
+    size_t example = 0;
+    for (const Suspect& suspect : suspects_) {
+        const double error = std::abs(actual_.real_at(suspect.entry) - expected_.real_at(suspect.entry));
+        outcome.largest_error = std::max(outcome.largest_error, std::isnan(error) ? INFINITY : error);
+        if (!is_tie(suspect) && outcome.unexplained++ == 0) example = suspect.entry;
+    }
+    outcome.ties = suspects_.size() - outcome.unexplained;
+    outcome.is_unstable = 2 * lost_ > expected_.size();
+    if (outcome.is_unstable && 2 * calmly_lost_ > expected_.size()) {
+        outcome.unexplained = 0;
+    } else if (outcome.unexplained > 0) {
+        outcome.mismatch = describe_difference(expected_, actual_, outcome.unexplained, example);
+    } else if (!rate_.explains(outcome.ties)) {
+        outcome.unexplained = outcome.ties;
+        outcome.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", outcome.ties);
+    }
+    return outcome;
+}
+
+void Indices::measure(Measurements& measured) const {
+    Share& share = measured.shares[is_ranked_ ? Measure::BestFew : Measure::Entries];
+    share.total += static_cast<double>(expected_.size());
+    share.changed += static_cast<double>(lost_);
+    share.decisions += lost_;
+}
+
+}  // namespace trtmend

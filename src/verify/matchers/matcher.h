@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "verify/budget.h"
+
+namespace trtmend {
+
+/// Whether one output is faithful on one input, by the evidence so far.
+struct Outcome {
+    /// Empty if rounding explains every difference.
+    std::string mismatch;
+    /// How many entries, or groups of them, it does not explain yet.
+    size_t unexplained = 0;
+    /// Entries that differ outright, and do so between the original's noisy runs too.
+    size_t ties = 0;
+    /// Most of the output is a tie, so that its agreement says nothing.
+    bool is_unstable = false;
+    double largest_error = 0;
+};
+
+/// Holds one output of a candidate against the original's, of the same shape.
+class Matcher {
+public:
+    Matcher() = default;
+    Matcher(const Matcher&) = delete;
+    Matcher& operator=(const Matcher&) = delete;
+    virtual ~Matcher() = default;
+
+    /// Takes the same output from a run of the original with `gain` times the arithmetic's noise.
+    virtual void observe(const Tensor& noisy, float gain) = 0;
+    virtual Outcome judge() = 0;
+    /// After the last judge().
+    virtual void measure(Measurements& measured) const = 0;
+};
+
+/// Ties are a matter of chance, and so are as frequent as the noise is large. This follows how many the noisy runs
+/// have, so that a candidate cannot take the worse side of every tie that louder noise has shown.
+class TieRate {
+public:
+    void observe(size_t ties, float gain);
+    bool explains(size_t ties) const;
+    /// The most in a run with the arithmetic's own noise.
+    size_t calm() const { return calm_; }
+
+private:
+    double rate_ = 0;
+    size_t calm_ = 0;
+};
+
+std::vector<float> floats_of(const Tensor& tensor);
+/// The absolute differences. Two NaNs are equal, and infinitely far from anything else.
+std::vector<float> distances(const Tensor& a, const Tensor& b);
+/// "differs in 3 of 8 elements: at [1] it is 2, not 5".
+std::string describe_difference(const Tensor& expected, const Tensor& actual, size_t wrong, size_t example);
+
+}  // namespace trtmend
