@@ -47,7 +47,7 @@ def test_an_output_that_cures_a_fusion_is_offered_and_works(trtmend):
 def test_an_engine_that_tf32_spoils_is_built_without(trtmend):
     run = build(trtmend, fault="tf32")["run"]
     assert run["dropped_tf32"]
-    assert run["verification"]["tolerance_share"] == 0
+    assert run["verification"]["arithmetic"] == "fp32"
     assert not list(trtmend.folder.glob("*.mismatch*"))
 
 
@@ -77,7 +77,8 @@ def test_verify_takes_an_engine_and_the_profile_from_it(trtmend):
 def test_outputs_whose_size_depends_on_data_are_read_padded_or_not(trtmend, flags):
     python = ["--python", trtmend.stand_in()]
     assert trtmend.json("build", trtmend.model(SELECTS), *python, *flags)["run"]["verification"]["verdict"] == "equal"
-    assert trtmend.json("verify", "model.onnx", "model.engine", *python)["verification"]["verdict"] == "equal"
+    for model in ["model.onnx", *trtmend.folder.glob("model.fixed.onnx")]:
+        assert trtmend.json("verify", model, "model.engine", *python)["verification"]["verdict"] == "equal"
 
 
 def test_without_a_gpu_the_report_says_that_nothing_ran(trtmend, monkeypatch):
@@ -87,10 +88,19 @@ def test_without_a_gpu_the_report_says_that_nothing_ran(trtmend, monkeypatch):
     assert "cannot run model.engine" in trtmend("verify", model, "model.engine", *python, code=3).stderr
 
 
-def test_a_generated_input_that_ties_is_not_held_against_the_engine(trtmend):
+def test_an_engine_that_ties_alone_decide_is_neither_blamed_nor_handed_over(trtmend):
     """Rounding decides the comparison, so the original differs from itself when its input moves a little."""
     model = trtmend.model("""g (float[64] x) => (bool[64] y) <float large = {100}> {
         raised = Add(x, large)  back = Sub(raised, large)  y = Less(x, back) }""")
-    run = trtmend.json("build", model, "--noTF32", "--python", trtmend.stand_in("always"))["run"]["verification"]
-    assert (run["verdict"], run["generated_inputs"]) == ("could_not_verify", 0)
-    assert run["noisy_inputs"] > 0
+    run = trtmend.json("build", model, "--noTF32", "--python", trtmend.stand_in("always"), code=1)["run"]
+    assert run["verification"]["verdict"] == "could_not_verify"
+    assert run["verification"]["noisy_inputs"] > 0
+    assert [file.name for file in trtmend.folder.glob("*.engine")] == [run["unverified_engine"]]
+
+
+def test_a_fault_of_the_worker_is_not_blamed_on_the_model(trtmend):
+    found = build(trtmend, fault="api", code=1)["run"]["verification"]
+    assert found["verdict"] == "could_not_verify"
+    assert "no fault of the model" in found["detail"]
+    assert not (trtmend.folder / "model.engine").exists()
+    assert not list(trtmend.folder.glob("*.mismatch*"))

@@ -149,6 +149,8 @@ class Engine:
         return all(low <= dim <= high for low, dim, high in zip(lowest, dims, highest, strict=True))
 
     def compute(self, read):
+        if FAULT == "api":
+            raise TypeError("incompatible function arguments")
         if FAULT == "crash":
             os.abort()
         feed = {name: read(name).astype(self.own_type(name)) for name in self.inputs}

@@ -10,6 +10,8 @@
 #include "random_graph.h"
 #include "support.h"
 #include "verify/generator.h"
+#include "verify/judgement.h"
+#include "verify/reference.h"
 #include "verify/runnable.h"
 
 namespace trtmend {
@@ -25,16 +27,14 @@ std::vector<Target> targets_for(uint32_t seed) {
 
 class Trial {
 public:
-    explicit Trial(const std::string& text) : file_(write_text_model(scratch_, text)), model_(load_model(file_)) {
+    explicit Trial(const std::string& text) : file_(write_text_model(scratch_, text)), model_(load_model(file_)), reference_(file_) {
         assumptions_.profile = parse_profile(Fixture(file_).shapes());
         const InputSpace space(*model_, assumptions_, {});
         Generator generator(space, assumptions_.profile);
-        save_model(*model_, scratch_ / "original.onnx");
-        Session original(scratch_ / "original.onnx", Optimize::No);
         for (const Sizes& sizes :
              {generator.at(&InputRange::min), generator.at(&InputRange::max), generator.between()}) {
             const Sample sample = generator.make(sizes, runs_.size() + 1, "");
-            if (RunResult result = original.run(sample.inputs, time_limit); result.ok())
+            if (RunResult result = reference_.run(sample, time_limit, false); result.ok())
                 runs_.emplace_back(sample, result);
         }
     }
@@ -59,8 +59,10 @@ public:
             const RunResult actual = trimmed(session.run(sample.inputs, time_limit), read_padding(*model));
             EXPECT_EQ(actual.failure, "");
             if (!actual.ok() || has_overflowed(actual)) continue;
-            for (const auto& [name, tensor] : expected.outputs)
-                EXPECT_EQ(compare(tensor, tensor, actual.outputs.at(name), {}).mismatch, "") << name;
+            const auto with_noise = [&, &input = sample](const NoiseSettings& noise) {
+                return reference_.run_with_noise(input, noise, time_limit, false);
+            };
+            EXPECT_EQ(Judgement(reference_.outputs, expected.outputs, actual.outputs, {}, with_noise).mismatch(), "");
         }
         return true;
     }
@@ -81,6 +83,7 @@ private:
     ScratchFolder scratch_;
     fs::path file_;
     std::unique_ptr<Model> model_;
+    Reference reference_;
     Assumptions assumptions_;
     std::vector<std::pair<Sample, RunResult>> runs_;
     std::set<std::string> repaired_;

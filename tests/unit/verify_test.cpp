@@ -1,16 +1,12 @@
-#include <cmath>
-
 #include "io/numpy_file.h"
 #include "report/report.h"
 #include "rewrite/edit.h"
 #include "support.h"
-#include "verify/detections.h"
 
 namespace trtmend {
 namespace {
 
 using testing::HasSubstr;
-using testing::IsEmpty;
 using Verdict = Verification::Verdict;
 
 /// Runs in a scratch folder, where a mismatch leaves its input.
@@ -133,40 +129,17 @@ TEST_F(Verify, PaddingAnAxisChangesNoNoise) {
               Verdict::Equal);
 }
 
-TEST(Compare, PairsDetectionsInAnyOrderButNotAcrossLabels) {
-    const auto found = [](const std::vector<double>& scores, const std::vector<double>& boxes, const Ints& labels) {
-        const int64_t count = std::ssize(scores);
-        return Tensors{{"s", Tensor::of_reals(DataType::Float, {count}, scores)},
-                       {"b", Tensor::of_reals(DataType::Float, {count, 4}, boxes)},
-                       {"l", Tensor::of_integers(DataType::Int64, {count}, labels)}};
+TEST_F(Verify, ADetectorThatFoundNothingIsNotVerified) {
+    const auto with_threshold = [&](double least) {
+        const std::string text = fmt::format(R"(g (float[1,8,4] boxes, float[1,1,8] logits) => (int64[K,3] kept)
+            <int64[1] most = {{4}}, float[1] overlap = {{0.5}}, float[1] least = {{{}}}> {{
+                scores = Sigmoid(logits)  kept = NonMaxSuppression(boxes, scores, most, overlap, least) }})",
+                                             least);
+        return compare_texts(text, text);
     };
-    const Tensors expected = found({0.9, 0.89, 0.5}, {0, 0, 10, 10, 50, 50, 100, 100, 5, 5, 9, 9}, {1, 2, 3});
-    const auto pairs_with = [&](const Tensors& actual) {
-        return Detections::find(expected).value().pair_up(actual, 0.02).value().pairs;
-    };
-    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 51, 100, 100, 0, 0, 10, 10}, {2, 1})), 2);
-    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 51, 100, 100, 0, 0, 10, 10}, {2, 3})), 1);
-    EXPECT_EQ(pairs_with(found({0.9, 0.89}, {50, 55, 100, 100, 0, 0, 10, 10}, {2, 1})), 1);
-}
-
-TEST(Compare, ToleranceFollowsScaleAndNoise) {
-    const auto floats = [](const std::vector<double>& values) {
-        return Tensor::of_reals(DataType::Float, {std::ssize(values)}, values);
-    };
-    const Tensor expected = floats({1, 0, NAN});
-    EXPECT_THAT(compare(expected, expected, floats({1, 5e-5, NAN}), {}).mismatch, IsEmpty());
-    EXPECT_THAT(compare(expected, expected, floats({1, 5e-4, NAN}), {}).mismatch, HasSubstr("at [1]"));
-    EXPECT_THAT(compare(expected, floats({1, 1e-4, NAN}), floats({1, 5e-4, NAN}), {}).mismatch, IsEmpty());
-    EXPECT_THAT(compare(expected, expected, floats({1, 5e-4, NAN}), {.atol = 1e-3}).mismatch, IsEmpty());
-    EXPECT_THAT(compare(expected, expected, floats({1, 0, 0}), {.atol = 1e3}).mismatch, HasSubstr("at [2]"));
-    EXPECT_THAT(compare(expected, expected, floats({1, 0}), {}).mismatch, HasSubstr("shape"));
-}
-
-TEST(Compare, AWiderIntegerMustHoldTheSameValue) {
-    const Tensor wrapped = Tensor::of_integers(DataType::UInt8, {1}, {4});
-    EXPECT_THAT(compare(wrapped, wrapped, Tensor::of_integers(DataType::Int32, {1}, {4}), {}).mismatch, IsEmpty());
-    EXPECT_THAT(compare(wrapped, wrapped, Tensor::of_integers(DataType::Int32, {1}, {260}), {}).mismatch,
-                HasSubstr("260"));
+    EXPECT_EQ(with_threshold(2).detail, "the output 'kept' was empty for every input");
+    EXPECT_EQ(with_threshold(2).verdict, Verdict::CouldNotVerify);
+    EXPECT_EQ(with_threshold(0.5).verdict, Verdict::Equal);
 }
 
 }  // namespace

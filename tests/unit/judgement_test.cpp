@@ -1,0 +1,146 @@
+// The noisy runs are scripted here, so that each test says just what evidence there is.
+
+#include "verify/judgement.h"
+
+#include <cmath>
+#include <set>
+
+#include "support.h"
+#include "verify/trimming.h"
+
+namespace trtmend {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Tensor floats(Ints dims, const std::vector<double>& values) {
+    return Tensor::of_reals(DataType::Float, std::move(dims), values);
+}
+
+Tensors vector_of(const std::vector<double>& values) { return {{"y", floats({std::ssize(values)}, values)}}; }
+
+std::string mismatch(const Tensors& expected, const Tensors& noisy, const Tensors& actual,
+                     const Tolerance& tolerance = {}) {
+    std::vector<OutputTraits> outputs;
+    for (const auto& entry : expected) outputs.push_back({.name = entry.first, .selector = expected.size() - 1});
+    return Judgement(outputs, expected, actual, tolerance, [&](const NoiseSettings&) { return RunResult{noisy}; })
+        .mismatch();
+}
+
+TEST(Dense, TheToleranceIsWhatTheNoiseHasShown) {
+    const Tensors expected = vector_of({1000, 0, NAN});
+    const Tensors actual = vector_of({1000, 1e-4, NAN});
+    EXPECT_THAT(mismatch(expected, expected, actual), HasSubstr("at [1]"));
+    EXPECT_THAT(mismatch(expected, vector_of({1000.1, 0, NAN}), actual), HasSubstr("at [1]"));
+    EXPECT_THAT(mismatch(expected, vector_of({1000, 5e-5, NAN}), actual), IsEmpty());
+}
+
+TEST(Dense, TheUsersToleranceOverridesButExcusesNoNanOrShape) {
+    const Tensors expected = vector_of({1, 0, NAN});
+    const Tensors actual = vector_of({1, 5e-4, NAN});
+    EXPECT_THAT(mismatch(expected, expected, actual, {.atol = 1e-3}), IsEmpty());
+    EXPECT_THAT(mismatch(expected, actual, actual, {.atol = 1e-4}), HasSubstr("at [1]"));
+    EXPECT_THAT(mismatch(expected, expected, vector_of({1, 0, 0}), {.atol = 1e3}), HasSubstr("at [2]"));
+    EXPECT_THAT(mismatch(expected, expected, vector_of({1, 0}), {.atol = 1e3}), HasSubstr("shape"));
+}
+
+TEST(Dense, OneEntryMayBeFurtherOffThanAllTogether) {
+    std::vector<double> one(100);
+    one[7] = 4e-3;
+    const Tensors expected = vector_of(std::vector(100, 0.0));
+    const Tensors noisy = vector_of(std::vector(100, 1e-3));
+    EXPECT_THAT(mismatch(expected, noisy, vector_of(one)), IsEmpty());
+    EXPECT_THAT(mismatch(expected, noisy, vector_of(std::vector(100, 4e-3))), HasSubstr("as a whole"));
+}
+
+TEST(Indices, AWiderIntegerMustHoldTheSameValue) {
+    const Tensors wrapped{{"y", Tensor::of_integers(DataType::UInt8, {1}, {4})}};
+    EXPECT_THAT(mismatch(wrapped, wrapped, {{"y", Tensor::of_integers(DataType::Int32, {1}, {4})}}), IsEmpty());
+    EXPECT_THAT(mismatch(wrapped, wrapped, {{"y", Tensor::of_integers(DataType::Int32, {1}, {260})}}),
+                HasSubstr("260"));
+}
+
+/// Detection i has a box at 100 i, a falling score, and the label i. Its mask is a square at `corners[i]`, if any.
+Tensors detections(const Ints& which, const Ints& corners = {}) {
+    constexpr int64_t side = 8;
+    std::vector<double> boxes;
+    std::vector<double> scores;
+    std::vector<double> masks;
+    for (const int64_t i : which) {
+        const auto place = static_cast<double>(i);
+        boxes.insert(boxes.end(), {100 * place, 0, (100 * place) + 50, 50});
+        scores.push_back(0.9 - (0.1 * place));
+        for (int64_t at = 0; !corners.empty() && at < side * side; ++at)
+            masks.push_back(at / side < 4 && at % side >= corners[i] && at % side < corners[i] + 4 ? 1 : 0);
+    }
+    const int64_t count = std::ssize(which);
+    Tensors outputs{{"a", floats({count, 4}, boxes)},
+                    {"b", floats({count}, scores)},
+                    {"c", Tensor::of_integers(DataType::Int64, {count}, which)}};
+    if (!corners.empty()) outputs["d"] = floats({count, 1, side, side}, masks);
+    return outputs;
+}
+
+TEST(Detections, OnlyWhatNoiseSwapsMaySwap) {
+    const Tensors expected = detections({0, 1, 2, 3});
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 3, 2}), detections({0, 1, 3, 2})), IsEmpty());
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 3, 2}), detections({1, 0, 2, 3})), HasSubstr("order"));
+}
+
+TEST(Detections, OnlyWhatNoiseDropsOrAddsMayGoOrCome) {
+    const Tensors expected = detections({0, 1, 2, 3});
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 2}), detections({0, 1, 2})), IsEmpty());
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 2}), detections({1, 2, 3})), HasSubstr("lacks 1 of 4"));
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 2, 3, 4}), detections({0, 1, 2, 3, 4})), IsEmpty());
+    EXPECT_THAT(mismatch(expected, detections({0, 1, 2, 3, 4}), detections({0, 1, 2, 3, 5})),
+                HasSubstr("no counterpart"));
+}
+
+TEST(Detections, AnotherLabelMakesAnotherDetection) {
+    const Tensors expected = detections({0, 1, 2});
+    Tensors actual = expected;
+    actual["c"] = Tensor::of_integers(DataType::Int64, {3}, {0, 1, 1});
+    EXPECT_THAT(mismatch(expected, expected, actual), HasSubstr("lacks 1 of 3"));
+}
+
+TEST(Masks, OneMayMoveOnlyIfNoiseMovesThatOne) {
+    const Ints all{0, 1, 2};
+    const Tensors expected = detections(all, {1, 1, 1});
+    const Tensors noisy = detections(all, {1, 1, 2});
+    EXPECT_THAT(mismatch(expected, noisy, detections(all, {1, 1, 0})), IsEmpty());
+    EXPECT_THAT(mismatch(expected, noisy, detections(all, {2, 1, 1})), HasSubstr("mask 0"));
+}
+
+TEST(Pairing, FindsEveryPartnerAmongManyAndEqualPoints) {
+    constexpr size_t count = 50'000;
+    std::vector<Point> points;
+    points.reserve(count);
+    for (size_t i = 0; i < count; ++i) points.push_back({i < count / 2 ? 0 : static_cast<double>(i), 1});
+    std::vector<Point> others(points.rbegin(), points.rend() - 1);
+    for (Point& point : others) point[1] += 0.01;
+    const std::vector<size_t> partners = pair_up(points, others, 0.1);
+    EXPECT_EQ(std::ranges::count(partners, unpaired), 1);
+    EXPECT_EQ(std::set(partners.begin(), partners.end()).size(), count);
+    EXPECT_EQ(partners.back(), 0);
+}
+
+TEST(Padding, IsTrimmedByTheContract) {
+    const auto outputs = [](int64_t count) {
+        return Tensors{{"y", floats({2, 3}, {1, 2, 0, 3, 4, 0})},
+                       {"n", Tensor::of_integers(DataType::Int32, {1}, {count})}};
+    };
+    const std::vector<PaddedAxis> padding{{"y", 1, "n"}};
+    Tensors two = outputs(2);
+    EXPECT_THAT(trim_padding(two, padding), IsEmpty());
+    EXPECT_THAT(two.at("y").dims, ElementsAre(2, 2));
+    EXPECT_EQ(two.at("y").real_at(2), 3);
+    Tensors one = outputs(1);
+    EXPECT_THAT(trim_padding(one, padding), HasSubstr("is not zero"));
+    Tensors four = outputs(4);
+    EXPECT_THAT(trim_padding(four, padding), HasSubstr("outside its axis"));
+}
+
+}  // namespace
+}  // namespace trtmend
