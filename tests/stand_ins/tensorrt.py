@@ -1,9 +1,10 @@
 """A TensorRT that is ONNX Runtime, with a fault planted. It tests trtmend's side only, and says nothing of TensorRT.
 
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
-operand is an output) or "tf32" (unless that is off). With "crash" every run dies. It builds nothing with
-"memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and "always". With
-"strict-pins" it builds nothing with a pinned Gather. Every network claims a loop, and a Gather of dynamic shape.
+operand is an output) or "tf32" (unless that is off). With "crash" every run dies, and with "api" it raises.
+It builds nothing with "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and
+"always". With "strict-pins" it builds nothing with a pinned Gather.
+Every network claims a loop, and a Gather of dynamic shape.
 """
 
 import ctypes
