@@ -4,6 +4,7 @@
 
 #include "analysis/interface.h"
 #include "io/numpy_file.h"
+#include "system/process.h"
 #include "verify/generator.h"
 
 namespace trtmend {

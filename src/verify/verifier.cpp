@@ -149,7 +149,7 @@ private:
     const Candidate& candidate_;
     const InputSpace& space_;
     Generator generator_;
-    Clock::time_point deadline_;
+    std::chrono::time_point<Clock, Seconds> deadline_;
 };
 
 }  // namespace
