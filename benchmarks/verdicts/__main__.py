@@ -18,7 +18,7 @@ import onnx
 import onnxruntime as ort
 from faults import mutants
 from honest import YARDSTICKS, variants
-from polygraphy.comparator import CompareFunc, IterationResult
+from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 from subject import Outputs, Subject, open_session
 
@@ -44,7 +44,7 @@ def polygraphy_verdict(subject: Subject, outputs: list[Outputs]) -> str:
         return IterationResult({str(index): value for index, value in enumerate(values)})
 
     pairs = zip(subject.on_given, outputs, strict=True)
-    return "" if all(all(CompareFunc.simple()(named(a), named(b)).values()) for a, b in pairs) else "differs"
+    return "" if all(all(SimpleCompareFunc()(named(a), named(b)).values()) for a, b in pairs) else "differs"
 
 
 class Trial:

@@ -90,7 +90,7 @@ class Subject:
         return {
             key: np.sqrt(squares / np.maximum(counts, 1))
             for key, (squares, counts) in totals.items()
-            if key[1] < 0 or np.all(counts >= FEWEST_VALUES)
+            if key[1] < 0 or (counts.size and counts[0] >= FEWEST_VALUES)
         }
 
     def rounding(self, honest: list[list[Outputs]]) -> dict[tuple[int, int, int], Array]:

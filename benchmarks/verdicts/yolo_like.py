@@ -55,7 +55,7 @@ def detector(suppresses: bool) -> onnx.ModelProto:
     for stride in STRIDES:
         conv(f"neck{stride}", f"p{stride}", (32, 32, 3))
         conv(f"place{stride}", f"neck{stride}", (32, 4 * BINS, 1), bias=0)
-        conv(f"kind{stride}", f"neck{stride}", (32, CLASSES, 1), bias=-6)
+        conv(f"kind{stride}", f"neck{stride}", (32, CLASSES, 1), bias=-4)
         lines.append(f"places{stride} = Reshape(place{stride}_sum, by_side)")
         lines.append(f"kinds{stride} = Reshape(kind{stride}_sum, by_class)")
     lines.append("""

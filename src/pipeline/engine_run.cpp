@@ -39,14 +39,14 @@ Candidate engine_candidate(const Job& job, Runner& engine, const Profile& profil
     // The original's own int8 rounding is on both sides of the comparison.
     const bool is_quantized = found.has_int8 && read_precision(model).has_int8;
     const Precision asked = job.report.command == Report::Command::Verify ? request.precision : Precision{};
-    const Arithmetic arithmetic{together({found.half, is_quantized}, asked), has_tf32, true};
+    const Precision used = together({found.half, is_quantized}, asked);
+    const Arithmetic arithmetic{used, has_tf32, true, used.has_int8};
     const std::vector<PaddedAxis> padding = read_padding(model);
     return {.runner = engine,
             .tolerance = request.verify_options.tolerance.for_arithmetic(arithmetic, request.precision),
             .padding = job.report.target || !padding.empty() ? std::optional(padding) : std::nullopt,
             .engine_profile = &profile,
-            .calibration = read_calibration(model),
-            .is_calibrated = arithmetic.precision.has_int8};
+            .calibration = read_calibration(model)};
 }
 
 RunReport run_engine(Job& job, EngineSession& engine, const Candidate& candidate, const fs::path& name) {

@@ -314,8 +314,7 @@ Verification Job::compare(const Candidate& candidate) {
 }
 
 Verification Job::compare_model(Verifier& verifier, const fs::path& candidate, const Precision& asked) {
-    const ModelCandidate other(candidate, verifier.reference(), request_.verify_options.tolerance, asked);
-    return verifier.verify(*other, *space_, report.profile.value().profile, samples_);
+    return verifier.verify(candidate, asked, *space_, report.profile.value().profile, samples_);
 }
 
 Verification Job::compare_without_weights(const fs::path& candidate, const Precision& asked) {

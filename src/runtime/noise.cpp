@@ -57,6 +57,7 @@ struct Disturbance {
     /// A value with none of these bits is exact in the shorter format.
     uint32_t lost_bits = 0;
     float absolute = 0;
+    bool is_quantized = false;
     /// Calibration may clip from here on.
     float clipped_from = INFINITY;
 
@@ -83,29 +84,32 @@ struct Disturbance {
         if (!has(noise_role::quantized_activation)) return;
         float largest = 0;
         for (size_t i = 0; i < count; ++i) largest = std::max(largest, std::isfinite(in[i]) ? std::abs(in[i]) : 0);
+        is_quantized = true;
         absolute = largest / int8_steps;
-        clipped_from = largest / 2;
+        if (settings.has_clipping != 0) clipped_from = largest / 2;
     }
 
     void apply(size_t begin, size_t end) const {
         const Disturbance own = *this;
         const bool is_by_position = settings.is_by_position != 0 || has(noise_role::ranked);
         const uint32_t seed = mix(static_cast<uint32_t>(settings.seed) + (is_by_position ? mix(salt + 1) : 1));
-        const bool spares_simple = !has(noise_role::ranked | noise_role::approximated) && clipped_from == INFINITY;
-        const float at_zero = has(noise_role::approximated) ? absolute : (has(noise_role::ranked) ? 1e-30F : 0);
+        const bool spares_simple = !has(noise_role::ranked | noise_role::approximated) && !is_quantized;
+        const float least = has(noise_role::approximated) ? absolute : (has(noise_role::ranked) ? 1e-30F : 0);
         for (size_t i = begin; i < end; ++i) {
             const float x = own.in[i];
             const auto bits = std::bit_cast<uint32_t>(x);
             const bool is_spared = spares_simple && is_simple(x);
             const bool is_exact = is_spared && (bits & own.lost_bits) == 0;
             const float relative = (is_spared ? 0 : own.fine) + (is_exact ? 0 : own.coarse);
-            const float size = (std::abs(x) * relative) + (is_exact ? 0 : (x == 0 ? at_zero : own.absolute)) +
+            const float step = std::max(least, std::min(own.absolute, std::abs(x)));
+            const float size = (std::abs(x) * relative) + (is_exact ? 0 : step) +
                                (std::max(0.0F, std::abs(x) - own.clipped_from) / 2);
             const float noise = size * draw((is_by_position ? static_cast<uint32_t>(i) : bits) ^ seed);
             const float moved = x + (own.settings.gain * (noise - (is_exact ? 0 : own.bias * x)));
-            own.out[i] = std::abs(moved) < INFINITY ? moved : x;
+            // Rounding changes no sign, or a square root would give NaN.
+            own.out[i] = std::abs(moved) < INFINITY ? std::copysign(moved, x) : x;
         }
-        // Rounding takes no probability below zero or above one.
+        // Nor does it take a probability above one.
         for (size_t i = begin; has(noise_role::approximated) && i < end; ++i) {
             const float size = std::abs(out[i]);
             out[i] = std::copysign(std::abs(in[i]) <= 1 && size > 1 ? 2 - size : size, in[i]);

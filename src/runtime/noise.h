@@ -54,6 +54,7 @@ struct NoiseSettings {
     float has_half_sums = 0;
     float has_tf32 = 0;
     float has_int8 = 0;
+    float has_clipping = 0;
     /// Values beyond FP16's range become infinite.
     float overflows = 0;
 

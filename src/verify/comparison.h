@@ -65,8 +65,6 @@ struct Candidate {
     /// For an engine: the sizes that it takes. An engine also draws its own random numbers.
     const Profile* engine_profile = nullptr;
     ValueRanges calibration;
-    /// It has int8 scales that the original lacks, and so suits only values like those of its calibration.
-    bool is_calibrated = false;
 };
 
 /// One candidate's run through a series of samples.

@@ -202,6 +202,22 @@ void emulate_halves(Model& model, DataType half) {
     tidy(model);
 }
 
+bool bypass_quantization(Model& model) {
+    const Analysis facts(model);
+    bool has_changed = false;
+    for (Node* node : all_nodes(model.graph)) {
+        const Node* maker = node->is("DequantizeLinear") ? node->input(0)->producer : nullptr;
+        if (maker == nullptr || !maker->is("QuantizeLinear")) continue;
+        const auto scale = facts[maker->input(1)].constant();
+        const auto other = facts[node->input(1)].constant();
+        if (!scale || !other || scale->bytes.view != other->bytes.view) continue;
+        replace_node(*node, {maker->input(0)});
+        has_changed = true;
+    }
+    tidy(model);
+    return has_changed;
+}
+
 void count_visits(Model& model) {
     Value* visits = VisitCounter(model).count(model.graph);
     visits->name = visits_output;

@@ -26,6 +26,9 @@ bool emulate_halves(Model& model);
 /// The same for any model.
 void emulate_halves(Model& model, DataType half);
 
+/// Takes out each pair of QuantizeLinear and DequantizeLinear. Returns whether there were any.
+bool bypass_quantization(Model& model);
+
 constexpr std::string_view visits_output = "trtmend_visits";
 
 /// Adds the output `visits_output`: a float for each graph id, above zero if that graph ran, and a last one

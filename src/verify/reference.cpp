@@ -38,7 +38,9 @@ Reference::Reference(const fs::path& original, std::unique_ptr<Model> model)
     stood_in_for = stand_in_for_custom_operators(*model);
     const Analysis facts(*model);
     outputs = traits_of_outputs(*model, facts);
-    half = precision_in(*model, facts).half;
+    const Precision precision = precision_in(*model, facts);
+    half = precision.half;
+    has_int8 = precision.has_int8;
     padding_ = read_padding(*model);
     const std::vector<Node*> nodes = all_nodes(model->graph);
     has_suppression = std::ranges::any_of(nodes, [](const Node* node) { return node->is("NonMaxSuppression"); });

@@ -33,7 +33,8 @@ NoiseSettings Arithmetic::noise(size_t run) const {
             .half_step = step_of(precision.half),
             .has_half_sums = flag(has_half_sums),
             .has_tf32 = flag(has_tf32),
-            .has_int8 = flag(precision.has_int8)};
+            .has_int8 = flag(precision.has_int8),
+ .has_clipping = flag(has_clipping)};
 }
 
 Budget Budget::of(const Precision& asked) {

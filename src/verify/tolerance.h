@@ -15,6 +15,8 @@ struct Arithmetic {
     bool has_tf32 = false;
     /// A GPU may keep the running sum of an FP16 product in FP16.
     bool has_half_sums = false;
+    /// Its int8 scales are calibrated, and so cut off rare values.
+    bool has_clipping = false;
 
     /// "fp32", "tf32", "fp16", "int8,fp16,tf32".
     std::string text() const;

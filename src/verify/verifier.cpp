@@ -9,6 +9,7 @@
 #include "io/model_file.h"
 #include "ir/walk.h"
 #include "verify/generator.h"
+#include "verify/instrument.h"
 #include "verify/runnable.h"
 
 namespace trtmend {
@@ -169,7 +170,8 @@ ModelCandidate::ModelCandidate(const fs::path& file, const Model& model, const R
                  .tolerance = tolerance.for_arithmetic({together(asked, in_both(read_precision(model), found_))}, asked),
                  .padding = read_padding(model),
                  .calibration = read_calibration(model)} {
-    candidate_.is_calibrated = found_.has_int8 && candidate_.tolerance.arithmetic.precision.has_int8;
+    Arithmetic& arithmetic = candidate_.tolerance.arithmetic;
+    arithmetic.has_clipping = found_.has_int8 && arithmetic.precision.has_int8;
 }
 
 std::optional<Verification> Verifier::obstacle(const Candidate& candidate) {
@@ -207,7 +209,7 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
     if (comparison.is_different()) return comparison.conclude();
 
     Exploration exploration(comparison, candidate, space, range, options_.time_budget);
-    if (candidate.is_calibrated && !given.empty()) {
+    if (candidate.tolerance.arithmetic.has_clipping && !given.empty()) {
         exploration.with_values_of(given);
     } else {
         exploration.with_new_values();
@@ -219,6 +221,23 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
         result.detail = result.noisy > 0 ? std::string(Comparison::noise_reason)
                                          : "no generated input could be compared: " + exploration.last_failure;
     return result;
+}
+
+Verification Verifier::verify(const fs::path& model, const Precision& asked, const InputSpace& space,
+                              const Profile& range, const std::vector<Sample>& given) {
+    const ModelCandidate candidate(model, reference_, options_.tolerance, asked);
+    Verification result = verify(*candidate, space, range, given);
+    const Arithmetic& arithmetic = (*candidate).tolerance.arithmetic;
+    if (result.verdict != Verification::Verdict::Equal || !arithmetic.has_clipping || reference_.has_int8) return result;
+
+    // Allowing for clipping makes the tolerance wide, so the rest of the model is also compared without it.
+    const ScratchFolder scratch;
+    const auto bare = load_model(model);
+    if (!bypass_quantization(*bare)) return result;
+    save_model(*bare, scratch / "bare.onnx");
+    const ModelCandidate rest(scratch / "bare.onnx", reference_, options_.tolerance, arithmetic.precision);
+    const Verification second = verify(*rest, space, range, given);
+    return second.verdict == Verification::Verdict::Different ? second : result;
 }
 
 const std::vector<Sample>& Verifier::typical_inputs(const InputSpace& space, const Profile& range) {

@@ -41,6 +41,9 @@ public:
     /// On the given inputs, and on generated ones. `space` and `range` describe the original, as load_model() gives it.
     Verification verify(const Candidate& candidate, const InputSpace& space, const Profile& range,
                         const std::vector<Sample>& given);
+    /// The same for a model file, which should compute in `asked`.
+    Verification verify(const fs::path& model, const Precision& asked, const InputSpace& space, const Profile& range,
+                        const std::vector<Sample>& given);
     /// Whether it is faithful and within its budget on these inputs, which have different origins.
     bool passes(const Candidate& candidate, const std::vector<Sample>& samples);
     bool agrees_on(const Candidate& candidate, const Sample& sample);

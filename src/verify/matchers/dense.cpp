@@ -14,7 +14,7 @@ namespace {
 /// In units of the noise, which is about twice real rounding.
 constexpr float entry_limit = 5;
 /// Calibration clips rare values, so single entries say little.
-constexpr float int8_entry_limit = 20;
+constexpr float clipped_entry_limit = 20;
 constexpr double large_group_limit = 2;
 /// Louder noise that moves an entry this many times further than its gain would has crossed a threshold.
 constexpr float jump_factor = 4;
@@ -34,7 +34,7 @@ Dense::Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, bool ha
       has_classes_(has_classes),
       step_(tolerance.arithmetic.step_for(expected_.type)),
       smallest_step_(step_ == fp16_step ? smallest_fp16_step : smallest_fp32_step),
-      limit_(tolerance.arithmetic.precision.has_int8 ? int8_entry_limit : entry_limit),
+      limit_(tolerance.arithmetic.has_clipping ? clipped_entry_limit : entry_limit),
       values_(floats_of(expected_)),
       errors_(distances(expected_, actual_)),
       ties_(values_.size()) {
@@ -71,6 +71,7 @@ void Dense::observe(const Tensor& noisy, float gain) {
     }
     if (gain != 1) return;
     calmly_changed_ = std::max(calmly_changed_, changed);
+    has_steps_ = 2 * std::ranges::count(moved, 0.0F) > std::ssize(moved);
     pooled_.clear();
 }
 
@@ -95,11 +96,12 @@ Outcome Dense::judge() {
     size_t lost = 0;
     for (size_t i = 0; i < errors_.size(); ++i) {
         if (errors_[i] == 0) continue;
-        const auto [size, has_jumped] = weigh(i, pooled_.empty() ? 0 : pooled_[i]);
+        const float pooled = pooled_.empty() ? 0 : pooled_[i];
+        const auto [size, has_jumped] = weigh(i, pooled);
         const bool is_outright = errors_[i] > outright_ && errors_[i] > entry_limit * step_at(i);
         scaled[i] = size;
         if (size > scaled[worst]) worst = i;
-        ties_[i] = size <= limit_ && (has_jumped || is_outright);
+        ties_[i] = size <= limit_ && (has_jumped || (is_outright && (has_steps_ || errors_[i] > entry_limit * pooled)));
         outcome.unexplained += size <= limit_ ? 0 : 1;
         outcome.ties += ties_[i] ? 1 : 0;
         changed += is_outright ? 1 : 0;

@@ -45,6 +45,8 @@ private:
     std::vector<float> furthest_;
     std::vector<float> pooled_;
     size_t calmly_changed_ = 0;
+    /// Noise leaves most entries as they are, so one that moves has jumped.
+    bool has_steps_ = false;
     std::vector<bool> ties_;
 };
 

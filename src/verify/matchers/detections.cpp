@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <span>
 
 namespace trtmend {
 namespace {
@@ -15,6 +17,7 @@ constexpr size_t box_width = 4;
 constexpr size_t most_columns = 8;
 constexpr size_t runs_before_wide_ties = 6;
 constexpr double score_limit = 5;
+constexpr size_t fewest_pixels = 512;
 
 double root_mean_square(const std::vector<double>& values) {
     Moments moments;
@@ -29,9 +32,38 @@ bool are_probabilities(const std::vector<double>& values) {
            std::ranges::any_of(values, [](double value) { return value > 0 && value < 1; });
 }
 
+bool are_labels(const std::vector<double>& values) {
+    return std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+}
+
 std::vector<size_t> without(std::vector<size_t> rows, const std::vector<bool>& excused) {
     std::erase_if(rows, [&](size_t row) { return excused[row]; });
     return rows;
+}
+
+/// A row that a noisy run has lost shows no noise of its own, so it gets the largest of its columns. A mask's pixels
+/// are no columns, and so it moves as far as the mask that has moved furthest.
+Tensor with_largest_noise(const Tensor& expected, const Tensor& noisy, size_t width, const std::vector<size_t>& lost) {
+    const std::vector<float> moved = distances(expected, noisy);
+    std::vector<float> largest(width);
+    double furthest = 0;
+    for (auto row = moved.begin(); row != moved.end(); row += static_cast<std::ptrdiff_t>(width)) {
+        const std::span own(row, width);
+        const double sum = std::accumulate(own.begin(), own.end(), 0.0);
+        if (!std::isfinite(sum)) continue;
+        if (width < fewest_pixels) {
+            for (size_t i = 0; i < width; ++i) largest[i] = std::max(largest[i], own[i]);
+        } else if (sum > furthest) {
+            furthest = sum;
+            std::ranges::copy(own, largest.begin());
+        }
+    }
+    std::vector<float> values = floats_of(noisy);
+    for (const size_t row : lost) {
+        for (size_t i = 0; i < width; ++i) values[(row * width) + i] += largest[i];
+    }
+    return {DataType::Float, noisy.dims,
+            Bytes::own({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)})};
 }
 
 }  // namespace
@@ -59,7 +91,8 @@ void Detections::choose_columns(const Tensors& shown, const Tolerance& tolerance
             const bool is_box = width == box_width;
             const double size = root_mean_square(is_box ? column_of(member, 1, 0) : column_of(member, width, i));
             const double allowed = tolerance.atol.value_or(0) + (tolerance.rtol.value_or(0) * size);
-            columns_.push_back({name, width, i, is_float(member.type) || is_box ? size + (allowed / radius) : 1});
+            const bool is_label = !is_box && (!is_float(member.type) || are_labels(column_of(member, width, i)));
+            columns_.push_back({name, width, i, is_label ? 1 : size + (allowed / radius)});
         }
     }
 }
@@ -150,6 +183,11 @@ void Detections::observe(Tensors& noisy, float gain) {
         for (const size_t row : changes_.added) may_come_[row] = may_come_[row] || partners[row] != unpaired;
     }
     align(noisy, changes);
+    for (const std::string& name : list_.members) {
+        Tensor& member = noisy.at(name);
+        if (!changes.lost.empty() && is_float(member.type) && member.size() > 0)
+            member = with_largest_noise(expected_.at(name), member, list_.width(member), changes.lost);
+    }
 }
 
 /// Where many candidates tie for a place, a few runs cannot show them all. A row may then take the place of a lost one
