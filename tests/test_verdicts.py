@@ -263,7 +263,7 @@ def test_generated_inputs_are_like_real_ones(verify, kind, flags):
 
 
 def test_generated_batch_indices_are_valid(verify):
-    model = graph("(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) { y = RoiAlign(x, rois, at) }")
+    model = graph("(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) { y = RoiAlign <sampling_ratio = 2> (x, rois, at) }")
     assert verify(model, model, "equal")["dropped_inputs"] == 0
 
 

@@ -114,7 +114,8 @@ void Judgement::judge() {
         for (const std::string& name : list.list().members) {
             Outcome& member = outcomes_.at(name);
             // In a scrambled list, the few pairs are chance.
-            if (own.is_unstable && own.unexplained == 0) member = {.is_unstable = true};
+            const bool is_in_doubt = own.is_unstable || (list.is_scrambled_by_noise() && member.unexplained > 0);
+            if (is_in_doubt && own.unexplained == 0) member = {.is_unstable = true};
         }
         Outcome& first = outcomes_.at(list.list().members[0]);
         first.unexplained += own.unexplained;

@@ -221,7 +221,7 @@ std::string Detections::describe(const std::string& what, const Rows& rows, cons
 
 Outcome Detections::judge() const {
     const bool is_unstable = 2 * without_partner() > count();
-    if (is_unstable && 2 * rate_.calm() > wanted_.points.size() && 2 * rate_.calm() >= without_partner())
+    if (is_unstable && is_scrambled_by_noise() && 2 * rate_.calm() >= without_partner())
         return {.ties = without_partner(), .is_unstable = true};
     const std::vector<size_t> lost = without(changes_.lost, may_go_);
     const std::vector<size_t> added = unexplained_additions();

@@ -18,6 +18,8 @@ public:
     Outcome judge() const;
     void measure(Measurements& measured) const;
 
+    /// The arithmetic's own noise replaces most rows, and so shows little of how it moves them.
+    bool is_scrambled_by_noise() const { return 2 * rate_.calm() > wanted_.points.size(); }
     const List& list() const { return list_; }
     size_t count() const { return std::max(wanted_.points.size(), got_.points.size()); }
     size_t without_partner() const { return std::max(changes_.lost.size(), changes_.added.size()); }
