@@ -108,6 +108,21 @@ def test_int8_is_kept_from_the_layer_whose_classes_it_would_change(trtmend):
     assert np.mean(want[:, 4:].argmax(1) == got[:, 4:].argmax(1)) > 0.97
 
 
+def test_clipping_is_no_cover_for_a_fault_beside_it(trtmend):
+    onnx.save(logits(0.0), trtmend.folder / "a.onnx")
+    inputs = save_samples(trtmend.folder, FEATURES)
+    trtmend("fix", "a.onnx", "--int8", "--target=10.7", *inputs, "-o", "b.onnx")
+    trtmend("verify", "a.onnx", "b.onnx", "--int8", *inputs)
+    onnx.save(logits(0.15 * (np.arange(12) == 3)), trtmend.folder / "a.onnx")
+    assert "MISMATCH" in trtmend("verify", "a.onnx", "b.onnx", "--int8", *inputs, code=1).stdout
+
+
+def test_noise_takes_no_square_below_zero(verify):
+    text = "(float[150,24] x) => (float[150,1] y) { s = Mul(x, x)  r = Sqrt(s)  y = MatMul(r, w) }"
+    model, quiet = graph(text, w=noise(0, 24, 1)), noise(1, 150, 24) * f32([1] * 12 + [1e-5] * 12)
+    verify(model, in_fp16(model), "equal", "--fp16", "--verify-seconds=0", samples=[{"x": quiet}])
+
+
 def logits(offset, sign=1.0):
     text = "(float[150,24] x) => (float[150,12] y) { p = MatMul(x, w)  y = Add(p, offset) }"
     return graph(text, w=sign * noise(3, 24, 12) / 5, offset=offset)
@@ -120,6 +135,13 @@ MASKED = np.where(np.arange(12) % 3, 0.0, -10000.3)
 @pytest.mark.parametrize("offset", [MASKED, 80.0], ids=["masked", "common"])
 def test_a_large_offset_hides_no_wrong_logits(verify, flags, offset):
     verify(logits(offset), logits(offset, -1.0), "different", *flags, samples=FEATURES)
+
+
+@pytest.mark.parametrize(("length", "has_classes"), [("40", True), ("T", False)])
+def test_an_axis_of_varying_length_holds_no_classes(verify, length, has_classes):
+    model = graph(f"(float[1,{length}] x) => (float[1,{length}] y) {{ y = Sin(x) }}")
+    found = verify(model, in_fp16(model), "equal", "--fp16", samples=[{"x": noise(0, 1, 40)}])
+    assert ("top1" in [figure["measure"] for figure in found["budget"]]) == has_classes
 
 
 def test_a_masked_logit_may_be_off_by_the_step_of_fp16(verify):

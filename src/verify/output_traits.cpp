@@ -62,6 +62,9 @@ std::vector<OutputTraits> traits_of_outputs(const Model& model, const Analysis& 
                             is_bookkeeping ? 0 : lineages[output->id].selector};
         for (size_t axis = known.rank().value_or(0); axis-- > 0;) {
             if ((*known.shape)[axis].origin() == Origin::Data) traits.selected_axis = axis;
+            const auto& declared = output->declared.shape;
+            const bool is_declared = declared && axis < declared->size() && (*declared)[axis].size;
+            if (!is_declared && !(*known.shape)[axis].constant()) traits.dynamic_axes.push_back(axis);
         }
         const auto padded = std::ranges::find(padding, output->name, &PaddedAxis::output);
         if (padded != padding.end()) traits.selected_axis = padded->axis;

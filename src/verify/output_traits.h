@@ -17,6 +17,8 @@ struct OutputTraits {
     size_t selector = 0;
     /// The first axis whose length depends on data.
     std::optional<size_t> selected_axis;
+    /// The axes whose length varies. Those hold positions, and no classes.
+    std::vector<size_t> dynamic_axes;
 };
 
 std::vector<OutputTraits> traits_of_outputs(const Model& model, const Analysis& facts);

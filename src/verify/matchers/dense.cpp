@@ -27,11 +27,11 @@ bool is_half(DataType type) { return bits_of(type) == 16; }
 
 }  // namespace
 
-Dense::Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, bool has_classes)
+Dense::Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, std::vector<size_t> class_axes)
     : expected_(std::move(expected)),
       actual_(std::move(actual)),
       tolerance_(tolerance),
-      has_classes_(has_classes),
+      class_axes_(std::move(class_axes)),
       step_(tolerance.arithmetic.step_for(expected_.type)),
       smallest_step_(step_ == fp16_step ? smallest_fp16_step : smallest_fp32_step),
       limit_(tolerance.arithmetic.has_clipping ? clipped_entry_limit : entry_limit),
@@ -150,7 +150,7 @@ void Dense::measure(Measurements& measured) const {
     measured.channels.add(expected_.dims, values_, losses, ties_);
     Share& entries = measured.shares[Measure::Entries];
     for (const bool is_tied : ties_) entries.add(1, is_tied);
-    if (has_classes_) measure_rankings(expected_.dims, values_, floats_of(actual_), step_, measured);
+    measure_rankings(expected_.dims, class_axes_, values_, floats_of(actual_), step_, measured);
 }
 
 }  // namespace trtmend

@@ -8,8 +8,8 @@ namespace trtmend {
 /// move one entry far, but not a channel's entries all together.
 class Dense : public Matcher {
 public:
-    /// Without `has_classes`, the largest entry of a row means nothing.
-    Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, bool has_classes);
+    /// Along one of `class_axes`, the largest entry may be a decision.
+    Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, std::vector<size_t> class_axes);
 
     void observe(const Tensor& noisy, float gain) override;
     Outcome judge() override;
@@ -29,7 +29,7 @@ private:
     Tensor expected_;
     Tensor actual_;
     Tolerance tolerance_;
-    bool has_classes_;
+    std::vector<size_t> class_axes_;
     float step_;
     float smallest_step_;
     /// How many times its noise a single entry may be off.

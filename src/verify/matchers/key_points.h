@@ -11,7 +11,7 @@ bool holds_key_points(const Tensor& tensor);
 class KeyPoints : public Dense {
 public:
     KeyPoints(Tensor expected, Tensor actual, const Tolerance& tolerance)
-        : Dense(std::move(expected), std::move(actual), tolerance, false) {}
+        : Dense(std::move(expected), std::move(actual), tolerance, {}) {}
 
     void measure(Measurements& measured) const override;
 };

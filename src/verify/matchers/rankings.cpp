@@ -53,10 +53,10 @@ std::vector<size_t> best_of(std::vector<size_t> row, const std::vector<float>& v
 
 }  // namespace
 
-void measure_rankings(const Ints& dims, const std::vector<float>& expected, const std::vector<float>& actual,
+void measure_rankings(const Ints& dims, const std::vector<size_t>& class_axes, const std::vector<float>& expected, const std::vector<float>& actual,
                       float step, Measurements& measured) {
     std::optional<Classes> classes;
-    for (const size_t axis : channel_axes(dims)) {
+    for (const size_t axis : class_axes) {
         Classes own = classes_along(Axis::of(dims, axis), expected);
         if (!classes || own.distinctness > classes->distinctness) classes = std::move(own);
     }
