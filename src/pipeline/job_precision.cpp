@@ -78,7 +78,7 @@ std::optional<fs::path> Job::narrow(const fs::path& source, const fs::path& name
         step(fmt::format("choosing what can be {}: trial {}", precision.text(), ++trials));
         const ModelCandidate trial(model, verifier().reference(), request_.verify_options.tolerance, precision);
         Candidate candidate = *trial;
-        candidate.tolerance.arithmetic.has_half_sums = true;
+        candidate.tolerance.arithmetic.is_on_gpu = true;
         // The other half is left for other inputs, and for what the trial's rounding does not foresee.
         candidate.tolerance.budget = {Budget::of(request_.precision).level, 0.5};
         return verifier().passes(candidate, tuning);

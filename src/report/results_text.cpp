@@ -171,6 +171,9 @@ void add_run(Page& page, const Report& report) {
                        fmt::format("On the {}, the engine matches the original", run.gpu));
     }
     if (run.divergence) add_divergence(page, *run.divergence);
+    if (run.differs() && run.verification->result.is_over_budget() &&
+        !run.verification->result.tolerance.arithmetic.precision.is_reduced())
+        page.line("To turn TF32 off on any TensorRT, set NVIDIA_TF32_OVERRIDE=0 while you build and run the engine.");
     if (run.differs() && report.command == Report::Command::Verify)
         page.line("If it was built with --fp16, --bf16 or --int8, add that flag.");
     if (run.latency) page.line("Latency: {:.3f} ms on {}, without copies.", 1000 * run.latency->count(), run.timed_on);

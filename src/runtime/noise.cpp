@@ -12,8 +12,11 @@ namespace {
 
 constexpr size_t block_size = size_t{1} << 15U;
 constexpr float terms_for_each_fp32_step = 256;
-/// Hardware that cuts off TF32's last bits loses this much on average, and the loss adds up from layer to layer.
-constexpr float tf32_bias = 0.75F * fp16_step;
+/// Hardware that cuts off last bits loses this much on average, and the loss adds up from layer to layer: in each
+/// operand of a TF32 product, and for each term of an FP32 sum.
+constexpr float tf32_bias = 0.4F * fp16_step;
+constexpr float gpu_bias_for_each_term = 0x1p-27F;
+constexpr float gpu_fp32_step = 4 * fp32_step;
 constexpr float smallest_fp16 = 0x1p-24F;
 constexpr float approximation_error = 0x1p-22F;
 constexpr float int8_steps = 127;
@@ -69,8 +72,10 @@ struct Disturbance {
         if (has(noise_role::becomes_bf16)) half = bf16_step;
         lost_bits = bits_beyond(half);
         if (has(noise_role::rounded | noise_role::ranked | noise_role::becomes_fp16 | noise_role::becomes_bf16)) {
-            const bool sums_in_half = has(noise_role::product) && settings.has_half_sums != 0 && half == fp16_step;
-            fine = fp32_step * std::sqrt(1 + (terms / terms_for_each_fp32_step));
+            const bool is_on_gpu = settings.is_on_gpu != 0;
+            const bool sums_in_half = has(noise_role::product) && is_on_gpu && half == fp16_step;
+            fine = (is_on_gpu ? gpu_fp32_step : fp32_step) * std::sqrt(1 + (terms / terms_for_each_fp32_step));
+            if (is_on_gpu && has(noise_role::product)) bias = fp32_step + (terms * gpu_bias_for_each_term);
             coarse = half * std::sqrt(1 + (sums_in_half ? terms / terms_for_each_half_rounding : 0));
             absolute = half == fp16_step ? smallest_fp16 : 0;
         }
@@ -114,8 +119,9 @@ struct Disturbance {
             const float size = std::abs(out[i]);
             out[i] = std::copysign(std::abs(in[i]) <= 1 && size > 1 ? 2 - size : size, in[i]);
         }
-        for (size_t i = begin; settings.overflows != 0 && i < end; ++i) {
-            if (std::abs(out[i]) > largest_fp16) out[i] = std::copysign(INFINITY, out[i]);
+        // A mask's "minus infinity" and the scalar that makes it are no overflow, which shows in positive values too.
+        for (size_t i = begin; settings.overflows != 0 && count > 1 && i < end; ++i) {
+            if (out[i] > largest_fp16) out[i] = INFINITY;
         }
     }
 };

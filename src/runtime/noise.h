@@ -51,7 +51,7 @@ struct NoiseSettings {
     float is_by_position = 0;
     /// Zero for FP32.
     float half_step = 0;
-    float has_half_sums = 0;
+    float is_on_gpu = 0;
     float has_tf32 = 0;
     float has_int8 = 0;
     float has_clipping = 0;

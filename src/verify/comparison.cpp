@@ -118,8 +118,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
 
     bool has_stable_output = outputs.empty();
     for (const OutputTraits& output : outputs) {
-        const Outcome& outcome = judgement[output.name];
-        if (outcome.is_unstable && mismatch.empty()) {
+        const Match& match = judgement[output.name];
+        if (match.is_unstable && mismatch.empty()) {
             // One close call on a given input does not make the output worthless.
             evidence_.skip(output.name, Unverified::Reason::Unstable,
                            source == Source::Given && expected.outputs.at(output.name).size() > 2);
@@ -128,8 +128,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         has_stable_output = true;
         evidence_.add(output.name, expected.outputs.at(output.name), source == Source::Given);
         auto& error = *std::ranges::find(result.outputs, output.name, &Verification::OutputError::name);
-        error.largest_error = std::max(error.largest_error, outcome.largest_error);
-        error.ties += outcome.ties;
+        error.largest_error = std::max(error.largest_error, match.largest_error);
+        error.ties += match.ties;
     }
     if (!has_stable_output) return std::string(noise_reason);
     count_visits(expected);

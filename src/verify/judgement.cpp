@@ -93,13 +93,13 @@ void Judgement::observe(Tensors noisy, float gain) {
         const Tensor& tensor = noisy.at(output.name);
         if (tensor.dims != expected_.at(output.name).dims) {
             output.has_unstable_shape = true;
-        } else if (output.matcher && outcomes_.at(output.name).unexplained > 0) {
+        } else if (output.matcher && matches_.at(output.name).unexplained > 0) {
             output.matcher->observe(tensor, gain);
         }
     }
 }
 
-Outcome Judgement::outcome_of(Output& output) const {
+Match Judgement::match_of(Output& output) const {
     if (output.matcher) return output.matcher->judge();
     const Tensor& wanted = expected_.at(output.name);
     const Tensor& got = actual_.at(output.name);
@@ -113,21 +113,21 @@ Outcome Judgement::outcome_of(Output& output) const {
 }
 
 void Judgement::judge() {
-    for (Output& output : outputs_) outcomes_[output.name] = outcome_of(output);
+    for (Output& output : outputs_) matches_[output.name] = match_of(output);
     for (const Detections& list : lists_) {
-        const Outcome own = list.judge();
+        const Match own = list.judge();
         for (const std::string& name : list.list().members) {
-            Outcome& member = outcomes_.at(name);
+            Match& member = matches_.at(name);
             // In a scrambled list, the few pairs are chance.
             const bool is_in_doubt = own.is_unstable || (list.is_scrambled_by_noise() && member.unexplained > 0);
             if (is_in_doubt && own.unexplained == 0) member = {.is_unstable = true};
         }
-        Outcome& first = outcomes_.at(list.list().members[0]);
+        Match& first = matches_.at(list.list().members[0]);
         first.unexplained += own.unexplained;
         first.ties += own.ties;
         if (!own.mismatch.empty()) first.mismatch = own.mismatch;
     }
-    for (Output& output : outputs_) output.history.push_back(outcomes_.at(output.name).unexplained);
+    for (Output& output : outputs_) output.history.push_back(matches_.at(output.name).unexplained);
 }
 
 std::string Judgement::mismatch() const {
@@ -136,7 +136,7 @@ std::string Judgement::mismatch() const {
     for (const Output& output : outputs_) suspects.push_back(&output);
     std::ranges::stable_partition(suspects, [](const Output* one) { return !is_worth_more_runs(one->history); });
     for (const Output* output : suspects) {
-        const std::string& text = outcomes_.at(output->name).mismatch;
+        const std::string& text = matches_.at(output->name).mismatch;
         if (text.empty()) continue;
         return fmt::format("the output '{}' {}{}", output->name, text,
                            noise_failure_.empty()
@@ -168,7 +168,7 @@ size_t Judgement::unpaired_detections() const {
 size_t Judgement::moved_masks() const {
     size_t count = 0;
     for (const Output& output : outputs_) {
-        if (dynamic_cast<const PlacedMasks*>(output.matcher.get()) != nullptr) count += outcomes_.at(output.name).ties;
+        if (dynamic_cast<const PlacedMasks*>(output.matcher.get()) != nullptr) count += matches_.at(output.name).ties;
     }
     return count;
 }

@@ -23,7 +23,7 @@ public:
     Judgement& operator=(const Judgement&) = delete;
     ~Judgement() = default;
 
-    const Outcome& operator[](const std::string& output) const { return outcomes_.at(output); }
+    const Match& operator[](const std::string& output) const { return matches_.at(output); }
     /// Names the output. Empty if all are faithful.
     std::string mismatch() const;
     void measure(std::map<std::string, Measurements>& measured) const;
@@ -42,7 +42,7 @@ private:
     };
 
     std::unique_ptr<Matcher> matcher_for(const OutputTraits& output, const Tolerance& tolerance) const;
-    Outcome outcome_of(Output& output) const;
+    Match match_of(Output& output) const;
     void observe(Tensors noisy, float gain);
     void judge();
 
@@ -50,7 +50,7 @@ private:
     Tensors actual_;
     std::vector<Detections> lists_;
     std::vector<Output> outputs_;
-    std::map<std::string, Outcome> outcomes_;
+    std::map<std::string, Match> matches_;
     std::string noise_failure_;
 };
 

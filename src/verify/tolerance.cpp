@@ -31,7 +31,7 @@ NoiseSettings Arithmetic::noise(size_t run) const {
             .gain = (pair == 0 ? 1 : loudest_gain) * (run % 2 == 0 ? 1.0F : -1.0F),
             .is_by_position = flag(is_by_position),
             .half_step = step_of(precision.half),
-            .has_half_sums = flag(has_half_sums),
+            .is_on_gpu = flag(is_on_gpu),
             .has_tf32 = flag(has_tf32),
             .has_int8 = flag(precision.has_int8),
  .has_clipping = flag(has_clipping)};

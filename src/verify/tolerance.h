@@ -13,8 +13,8 @@ namespace trtmend {
 struct Arithmetic {
     Precision precision;
     bool has_tf32 = false;
-    /// A GPU may keep the running sum of an FP16 product in FP16.
-    bool has_half_sums = false;
+    /// A GPU may keep the running sum of an FP16 product in FP16, and cuts off the last bit of one in FP32.
+    bool is_on_gpu = false;
     /// Its int8 scales are calibrated, and so cut off rare values.
     bool has_clipping = false;
 

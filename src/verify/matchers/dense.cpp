@@ -87,9 +87,9 @@ std::pair<float, bool> Dense::weigh(size_t entry, float pooled) const {
     return {has_jumped ? 1 : std::min(error / calm, error <= limit_ * calm ? 1 : INFINITY), has_jumped};
 }
 
-Outcome Dense::judge() {
+Match Dense::judge() {
     if (pooled_.empty() && !calm_.empty()) pooled_ = pooled_noise(expected_.dims, calm_);
-    Outcome outcome{.largest_error = largest_error_};
+    Match match{.largest_error = largest_error_};
     std::vector<float> scaled(errors_.size());
     size_t worst = 0;
     size_t changed = 0;
@@ -102,24 +102,24 @@ Outcome Dense::judge() {
         scaled[i] = size;
         if (size > scaled[worst]) worst = i;
         ties_[i] = size <= limit_ && (has_jumped || (is_outright && (has_steps_ || errors_[i] > entry_limit * pooled)));
-        outcome.unexplained += size <= limit_ ? 0 : 1;
-        outcome.ties += ties_[i] ? 1 : 0;
+        match.unexplained += size <= limit_ ? 0 : 1;
+        match.ties += ties_[i] ? 1 : 0;
         changed += is_outright ? 1 : 0;
         lost += std::isinf(size) ? 1 : 0;
     }
     // Where the arithmetic's own noise scrambles the original, a scrambled candidate is neither right nor wrong.
     if (2 * std::min(changed, calmly_changed_) > errors_.size() && lost == 0)
         return {.ties = changed, .is_unstable = true, .largest_error = largest_error_};
-    outcome.is_unstable = 2 * std::min(changed, outcome.ties) > errors_.size();
-    if (outcome.unexplained > 0) {
-        outcome.mismatch = describe_difference(expected_, actual_, outcome.unexplained, worst);
+    match.is_unstable = 2 * std::min(changed, match.ties) > errors_.size();
+    if (match.unexplained > 0) {
+        match.mismatch = describe_difference(expected_, actual_, match.unexplained, worst);
     } else if (largest_error_ > 0) {
-        judge_groups(scaled, outcome);
+        judge_groups(scaled, match);
     }
-    return outcome;
+    return match;
 }
 
-void Dense::judge_groups(const std::vector<float>& scaled, Outcome& outcome) const {
+void Dense::judge_groups(const std::vector<float>& scaled, Match& match) const {
     const size_t rank = expected_.dims.size();
     double worst = 1;
     for (size_t axis = 0; axis < rank; ++axis) {
@@ -132,10 +132,10 @@ void Dense::judge_groups(const std::vector<float>& scaled, Outcome& outcome) con
         const double limit = large_group_limit + ((limit_ - large_group_limit) / std::sqrt(size));
         for (size_t slice = 0; slice < squares.size(); ++slice) {
             const double excess = std::sqrt(squares[slice] / size) / limit;
-            outcome.unexplained += excess > 1 ? 1 : 0;
+            match.unexplained += excess > 1 ? 1 : 0;
             if (excess <= worst) continue;
             worst = excess;
-            outcome.mismatch =
+            match.mismatch =
                 fmt::format("differs {} {:.2g} times as much as rounding explains",
                             is_whole ? "as a whole" : fmt::format("at index {} of axis {}", slice, axis), excess);
         }

@@ -12,7 +12,7 @@ public:
     Dense(Tensor expected, Tensor actual, const Tolerance& tolerance, std::vector<size_t> class_axes);
 
     void observe(const Tensor& noisy, float gain) override;
-    Outcome judge() override;
+    Match judge() override;
     void measure(Measurements& measured) const override;
 
 protected:
@@ -24,7 +24,7 @@ private:
     /// An error in units of the entry's noise, and whether a jump in the noisy runs explains it.
     std::pair<float, bool> weigh(size_t entry, float pooled) const;
     float step_at(size_t entry) const;
-    void judge_groups(const std::vector<float>& scaled, Outcome& outcome) const;
+    void judge_groups(const std::vector<float>& scaled, Match& match) const;
 
     Tensor expected_;
     Tensor actual_;

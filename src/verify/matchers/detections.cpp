@@ -178,6 +178,9 @@ void Detections::observe(Tensors& noisy, float gain) {
             score_noise_ =
                 std::max(score_noise_, std::abs(rows.scores[changes.partners[row]] - wanted_.scores[row]) / gain);
     }
+    // One newcomer is a close call between two, and no sign that there are more.
+    if (scores_ && changes.added.size() > 1)
+        std::ranges::copy(rows.places_of(changes.added), std::back_inserter(new_places_));
     if (!changes_.added.empty()) {
         const std::vector<size_t> partners = pair_up(got_.points, rows.points, radius);
         for (const size_t row : changes_.added) may_come_[row] = may_come_[row] || partners[row] != unpaired;
@@ -190,21 +193,24 @@ void Detections::observe(Tensors& noisy, float gain) {
     }
 }
 
-/// Where many candidates tie for a place, a few runs cannot show them all. A row may then take the place of a lost one
-/// with the same score.
+std::vector<Point> Detections::Rows::places_of(const std::vector<size_t>& which) const {
+    constexpr double far = 1e30;
+    std::vector<Point> places;
+    for (const size_t row : which) {
+        const double score = scores.empty() ? 0 : scores[row];
+        places.push_back({points[row][0] * far, std::isfinite(score) ? score : far});
+    }
+    return places;
+}
+
+/// Where many candidates tie for a place, a few runs cannot show them all. A row may then take the place of one with
+/// the same score that is lost, or that a noisy run has added.
 std::vector<size_t> Detections::unexplained_additions() const {
-    const std::vector<size_t> added = without(changes_.added, may_come_);
+    std::vector<size_t> added = without(changes_.added, may_come_);
     if (runs_ < runs_before_wide_ties) return added;
-    const auto places_of = [](const Rows& rows, const std::vector<size_t>& which) {
-        std::vector<Point> places;
-        for (const size_t row : which) {
-            const double score = rows.scores.empty() ? 0 : rows.scores[row];
-            places.push_back({rows.points[row][0] * 1e30, std::isfinite(score) ? score : 1e30});
-        }
-        return places;
-    };
-    const std::vector<size_t> partners =
-        pair_up(places_of(got_, added), places_of(wanted_, changes_.lost), score_limit * score_noise_);
+    std::vector<Point> places = wanted_.places_of(changes_.lost);
+    places.insert(places.end(), new_places_.begin(), new_places_.end());
+    const std::vector<size_t> partners = pair_up(got_.places_of(added), places, score_limit * score_noise_);
     std::vector<size_t> rest;
     for (size_t i = 0; i < added.size(); ++i) {
         if (partners[i] == unpaired) rest.push_back(added[i]);
@@ -219,7 +225,7 @@ std::string Detections::describe(const std::string& what, const Rows& rows, cons
                        scores_ ? fmt::format(" with the score {:.4g}", rows.scores[row]) : "");
 }
 
-Outcome Detections::judge() const {
+Match Detections::judge() const {
     const bool is_unstable = 2 * without_partner() > count();
     if (is_unstable && is_scrambled_by_noise() && 2 * rate_.calm() >= without_partner())
         return {.ties = without_partner(), .is_unstable = true};
@@ -228,20 +234,20 @@ Outcome Detections::judge() const {
     const bool has_lost_its_order = wanted_.length >= most_columns && is_falling(wanted_.scores, wanted_.length) &&
                                     !is_falling(got_.scores, got_.length);
     const std::vector<size_t> moved = has_lost_its_order ? changes_.moved : without(changes_.moved, may_move_);
-    Outcome outcome{.unexplained = lost.size() + added.size() + moved.size(), .is_unstable = is_unstable};
+    Match match{.unexplained = lost.size() + added.size() + moved.size(), .is_unstable = is_unstable};
     if (!lost.empty()) {
-        outcome.mismatch = describe("lacks", wanted_, lost);
+        match.mismatch = describe("lacks", wanted_, lost);
     } else if (!added.empty()) {
-        outcome.mismatch = describe("has no counterpart in the original for", got_, added);
+        match.mismatch = describe("has no counterpart in the original for", got_, added);
     } else if (!moved.empty()) {
-        outcome.mismatch = describe("changes the order of", wanted_, moved);
+        match.mismatch = describe("changes the order of", wanted_, moved);
     } else if (!rate_.explains(without_partner())) {
-        outcome.unexplained = without_partner();
-        outcome.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", without_partner());
+        match.unexplained = without_partner();
+        match.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", without_partner());
     } else {
-        outcome.ties = without_partner() + changes_.moved.size();
+        match.ties = without_partner() + changes_.moved.size();
     }
-    return outcome;
+    return match;
 }
 
 void Detections::measure(Measurements& measured) const {

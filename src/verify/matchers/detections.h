@@ -15,7 +15,7 @@ public:
 
     /// Aligns `noisy` in the same way.
     void observe(Tensors& noisy, float gain);
-    Outcome judge() const;
+    Match judge() const;
     void measure(Measurements& measured) const;
 
     /// The arithmetic's own noise replaces most rows, and so shows little of how it moves them.
@@ -37,6 +37,9 @@ private:
         std::vector<Point> points;
         /// Empty if the list has none.
         std::vector<double> scores;
+
+        /// Their images and scores.
+        std::vector<Point> places_of(const std::vector<size_t>& which) const;
     };
     struct Changes {
         std::vector<size_t> partners;
@@ -66,6 +69,8 @@ private:
     std::vector<bool> may_go_;
     std::vector<bool> may_move_;
     std::vector<bool> may_come_;
+    /// The image and the score of each row that they have added.
+    std::vector<Point> new_places_;
     double score_noise_ = 0;
     size_t runs_ = 0;
     TieRate rate_;

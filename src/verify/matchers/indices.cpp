@@ -64,25 +64,25 @@ bool Indices::is_tie(const Suspect& suspect) const {
            value <= highest + reach;
 }
 
-Outcome Indices::judge() {
-    Outcome outcome;
+Match Indices::judge() {
+    Match match;
     size_t example = 0;
     for (const Suspect& suspect : suspects_) {
         const double error = std::abs(actual_.real_at(suspect.entry) - expected_.real_at(suspect.entry));
-        outcome.largest_error = std::max(outcome.largest_error, std::isnan(error) ? INFINITY : error);
-        if (!is_tie(suspect) && outcome.unexplained++ == 0) example = suspect.entry;
+        match.largest_error = std::max(match.largest_error, std::isnan(error) ? INFINITY : error);
+        if (!is_tie(suspect) && match.unexplained++ == 0) example = suspect.entry;
     }
-    outcome.ties = suspects_.size() - outcome.unexplained;
-    outcome.is_unstable = 2 * lost_ > expected_.size();
-    if (outcome.is_unstable && 2 * calmly_lost_ > expected_.size()) {
-        outcome.unexplained = 0;
-    } else if (outcome.unexplained > 0) {
-        outcome.mismatch = describe_difference(expected_, actual_, outcome.unexplained, example);
-    } else if (!rate_.explains(outcome.ties)) {
-        outcome.unexplained = outcome.ties;
-        outcome.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", outcome.ties);
+    match.ties = suspects_.size() - match.unexplained;
+    match.is_unstable = 2 * lost_ > expected_.size();
+    if (match.is_unstable && 2 * calmly_lost_ > expected_.size()) {
+        match.unexplained = 0;
+    } else if (match.unexplained > 0) {
+        match.mismatch = describe_difference(expected_, actual_, match.unexplained, example);
+    } else if (!rate_.explains(match.ties)) {
+        match.unexplained = match.ties;
+        match.mismatch = fmt::format("differs in {} close calls, far more than rounding changes", match.ties);
     }
-    return outcome;
+    return match;
 }
 
 void Indices::measure(Measurements& measured) const {

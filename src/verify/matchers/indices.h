@@ -11,7 +11,7 @@ public:
     Indices(Tensor expected, Tensor actual, bool is_ranked);
 
     void observe(const Tensor& noisy, float gain) override;
-    Outcome judge() override;
+    Match judge() override;
     void measure(Measurements& measured) const override;
 
 protected:

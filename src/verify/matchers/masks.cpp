@@ -69,27 +69,27 @@ void PlacedMasks::observe(const Tensor& noisy, float gain) {
     }
 }
 
-Outcome PlacedMasks::judge() {
+Match PlacedMasks::judge() {
     std::vector<double> errors;
     errors.reserve(masks_.size());
     for (const Mask& mask : masks_) errors.push_back(mask.area > 0 ? mask.error / mask.area : 0);
     const double usual = median(errors);
-    Outcome outcome{.largest_error = largest_error_};
+    Match match{.largest_error = largest_error_};
     size_t example = 0;
     for (size_t i = 0; i < masks_.size(); ++i) {
         if (masks_[i].error > masks_[i].allowed) {
-            if (outcome.unexplained++ == 0) example = i;
+            if (match.unexplained++ == 0) example = i;
         } else if (errors[i] > std::max(moved_part, moved_factor * usual)) {
-            ++outcome.ties;
+            ++match.ties;
         }
     }
-    outcome.is_unstable = usual > 0.5;
-    if (outcome.unexplained > 0) {
-        outcome.mismatch = fmt::format("differs in {} of {} masks: mask {} is off by {:.3g} pixels, and covers {:.3g}",
-                                       outcome.unexplained, masks_.size(), example, masks_[example].error,
+    match.is_unstable = usual > 0.5;
+    if (match.unexplained > 0) {
+        match.mismatch = fmt::format("differs in {} of {} masks: mask {} is off by {:.3g} pixels, and covers {:.3g}",
+                                       match.unexplained, masks_.size(), example, masks_[example].error,
                                        masks_[example].area);
     }
-    return outcome;
+    return match;
 }
 
 }  // namespace trtmend

@@ -29,7 +29,7 @@ public:
     PlacedMasks(Tensor expected, Tensor actual, const Tolerance& tolerance, size_t count);
 
     void observe(const Tensor& noisy, float gain) override;
-    Outcome judge() override;
+    Match judge() override;
     void measure(Measurements& measured) const override { measure_overlap(expected_, actual_, measured); }
 
 private:

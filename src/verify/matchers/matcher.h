@@ -8,7 +8,7 @@
 namespace trtmend {
 
 /// Whether one output is faithful on one input, by the evidence so far.
-struct Outcome {
+struct Match {
     /// Empty if rounding explains every difference.
     std::string mismatch;
     /// How many entries, or groups of them, it does not explain yet.
@@ -30,7 +30,7 @@ public:
 
     /// Takes the same output from a run of the original with `gain` times the arithmetic's noise.
     virtual void observe(const Tensor& noisy, float gain) = 0;
-    virtual Outcome judge() = 0;
+    virtual Match judge() = 0;
     /// After the last judge().
     virtual void measure(Measurements& measured) const = 0;
 };
