@@ -247,6 +247,12 @@ def test_a_silent_output_is_woken_with_the_models_own_constants(verify):
     verify(graph(text, limit=5e4, gain=2.0), graph(text, limit=5e4, gain=3.0), "different")
 
 
+def test_the_mask_of_an_idle_dropout_and_the_length_of_a_fixed_list_are_constant(verify):
+    model = graph("""(float[3,4] x) => (float[3,4] y, bool[3,4] mask, int64 count) {
+        y, mask = Dropout(x)  rows = SplitToSequence(x)  count = SequenceLength(rows) }""")
+    verify(model, model, "equal")
+
+
 def test_an_output_that_is_provably_constant_needs_no_evidence(verify):
     text = "(float[3,4] x) => (float[3,4] y, int64[2] size, float[2] k) { y = Exp(x)  size = Shape(x)  k = Neg(c) }"
     verify(graph(text, c=[0.0, 0.0]), graph(text, c=[0.0, 0.0]), "equal")
@@ -292,7 +298,9 @@ def test_a_huge_mask_constant_excuses_nothing_in_fp16(verify):
 
 
 def test_generated_batch_indices_are_valid(verify):
-    model = graph("(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) { y = RoiAlign <sampling_ratio = 2> (x, rois, at) }")
+    model = graph(
+        "(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) { y = RoiAlign <sampling_ratio = 2> (x, rois, at) }"
+    )
     assert verify(model, model, "equal")["dropped_inputs"] == 0
 
 

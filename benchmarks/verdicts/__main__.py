@@ -84,7 +84,15 @@ class Trial:
         record.verdicts = {f"Polygraphy {one}": verdict for one in record.precisions}
 
     def verify(self, tool: Path, precision: str) -> str:
-        command = [tool, "verify", self.subject.path, self.file, "--inputs=given", "--verify-seconds=10", "--format=json"]
+        command = [
+            tool,
+            "verify",
+            self.subject.path,
+            self.file,
+            "--inputs=given",
+            "--verify-seconds=10",
+            "--format=json",
+        ]
         command += self.subject.flags() + ([] if precision == "fp32" else [f"--{precision}"])
         done = subprocess.run(list(map(str, command)), cwd=self.work, capture_output=True, text=True)
         if done.returncode > 1:
@@ -139,7 +147,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", type=Path)
     parser.add_argument("--results", type=Path, required=True, help="a folder; the table covers all that it holds")
-    parser.add_argument("--tool", action="append", metavar="LABEL=PROGRAM", help="a trtmend; the first is listed in full")
+    parser.add_argument(
+        "--tool", action="append", metavar="LABEL=PROGRAM", help="a trtmend; the first is listed in full"
+    )
     parser.add_argument("--mutants", type=int, default=20, help="for each case")
     parser.add_argument("--honest", type=int, default=10, help="for each case")
     options = parser.parse_args()

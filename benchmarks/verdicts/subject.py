@@ -60,7 +60,8 @@ class Subject:
 
     def flags(self) -> list[str]:
         return [
-            f"--{end}Shapes=" + ",".join(f"'{name}':{'x'.join(map(str, ends[end]))}" for name, ends in self.profile.items())
+            f"--{end}Shapes="
+            + ",".join(f"'{name}':{'x'.join(map(str, ends[end]))}" for name, ends in self.profile.items())
             for end in ("min", "opt", "max")
             if self.profile
         ]
@@ -103,4 +104,6 @@ class Subject:
 
     def effect(self, outputs: list[Outputs], rounding: dict[tuple[int, int, int], Array]) -> float:
         """How many times further than honest rounding the worst channel has moved."""
-        return max(float(np.max(error / rounding[key])) for key, error in self.errors(outputs).items() if key in rounding)
+        return max(
+            float(np.max(error / rounding[key])) for key, error in self.errors(outputs).items() if key in rounding
+        )

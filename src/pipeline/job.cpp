@@ -300,7 +300,8 @@ std::string Job::find_culprit(const Sample& sample) {
         const size_t middle = (good + bad) / 2;
         Mending ignored;
         save_model(*mended_copy(ignored, middle), scratch / "partial.onnx");
-        const ModelCandidate partial(scratch / "partial.onnx", verifier().reference(), request_.verify_options.tolerance);
+        const ModelCandidate partial(scratch / "partial.onnx", verifier().reference(),
+                                     request_.verify_options.tolerance);
         (verifier().agrees_on(*partial, sample) ? good : bad) = middle;
     }
     const auto index = repairs_[bad - 1].finding;
@@ -339,7 +340,8 @@ bool Job::verify(const fs::path& candidate, const fs::path& name) {
         if (std::string text = interface_difference(*original_, *load_model(candidate), assumptions_.profile);
             !text.empty())
             return {.verdict = Verification::Verdict::Different, .detail = std::move(text)};
-        return fits_in_memory_ ? compare_model(verifier(), candidate, asked) : compare_without_weights(candidate, asked);
+        return fits_in_memory_ ? compare_model(verifier(), candidate, asked)
+                               : compare_without_weights(candidate, asked);
     };
     VerificationReport& checked = report.verification.emplace(with_saved_input(compare_both(), name));
     const Verification& result = checked.result;

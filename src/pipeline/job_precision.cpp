@@ -97,7 +97,8 @@ std::optional<fs::path> Job::narrow(const fs::path& source, const fs::path& name
 
     step("verifying in ONNX Runtime");
     const Verification& result =
-        narrowed.verification.emplace(with_saved_input(compare_model(verifier(), *latest, request_.precision), name)).result;
+        narrowed.verification.emplace(with_saved_input(compare_model(verifier(), *latest, request_.precision), name))
+            .result;
     if (result.verdict == Verification::Verdict::Equal) return latest;
     report.exit_code = ExitCode::Failed;
     return std::nullopt;

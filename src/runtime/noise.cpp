@@ -59,12 +59,20 @@ struct Disturbance {
     float bias = 0;
     /// A value with none of these bits is exact in the shorter format.
     uint32_t lost_bits = 0;
+    /// Absolute sizes: the format's step near zero, and what even a zero gets.
     float absolute = 0;
+    float least = 0;
     bool is_quantized = false;
     /// Calibration may clip from here on.
     float clipped_from = INFINITY;
 
     bool has(int64_t role) const { return (roles & role) != 0; }
+
+    float largest_entry() const {
+        float largest = 0;
+        for (size_t i = 0; i < count; ++i) largest = std::max(largest, std::isfinite(in[i]) ? std::abs(in[i]) : 0);
+        return largest;
+    }
 
     void plan(float terms) {
         float half = settings.half_step;
@@ -79,7 +87,9 @@ struct Disturbance {
             coarse = half * std::sqrt(1 + (sums_in_half ? terms / terms_for_each_half_rounding : 0));
             absolute = half == fp16_step ? smallest_fp16 : 0;
         }
-        if (has(noise_role::approximated)) absolute = approximation_error;
+        if (has(noise_role::ranked)) least = 1e-30F;
+        if (has(noise_role::approximated)) least = approximation_error;
+        if (has(noise_role::blended)) least = fine * largest_entry();
         if (has(noise_role::factor) && settings.has_tf32 != 0) {
             coarse = std::max(coarse, fp16_step);
             bias = tf32_bias;
@@ -87,8 +97,7 @@ struct Disturbance {
         if (settings.has_int8 == 0) return;
         if (has(noise_role::quantized_weight)) fine = int8_weight_step;
         if (!has(noise_role::quantized_activation)) return;
-        float largest = 0;
-        for (size_t i = 0; i < count; ++i) largest = std::max(largest, std::isfinite(in[i]) ? std::abs(in[i]) : 0);
+        const float largest = largest_entry();
         is_quantized = true;
         absolute = largest / int8_steps;
         if (settings.has_clipping != 0) clipped_from = largest / 2;
@@ -98,17 +107,16 @@ struct Disturbance {
         const Disturbance own = *this;
         const bool is_by_position = settings.is_by_position != 0 || has(noise_role::ranked);
         const uint32_t seed = mix(static_cast<uint32_t>(settings.seed) + (is_by_position ? mix(salt + 1) : 1));
-        const bool spares_simple = !has(noise_role::ranked | noise_role::approximated) && !is_quantized;
-        const float least = has(noise_role::approximated) ? absolute : (has(noise_role::ranked) ? 1e-30F : 0);
+        const bool spares_simple = least == 0 && !is_quantized;
         for (size_t i = begin; i < end; ++i) {
             const float x = own.in[i];
             const auto bits = std::bit_cast<uint32_t>(x);
             const bool is_spared = spares_simple && is_simple(x);
             const bool is_exact = is_spared && (bits & own.lost_bits) == 0;
             const float relative = (is_spared ? 0 : own.fine) + (is_exact ? 0 : own.coarse);
-            const float step = std::max(least, std::min(own.absolute, std::abs(x)));
-            const float size = (std::abs(x) * relative) + (is_exact ? 0 : step) +
-                               (std::max(0.0F, std::abs(x) - own.clipped_from) / 2);
+            const float step = std::max(own.least, std::min(own.absolute, std::abs(x)));
+            const float size =
+                (std::abs(x) * relative) + (is_exact ? 0 : step) + (std::max(0.0F, std::abs(x) - own.clipped_from) / 2);
             const float noise = size * draw((is_by_position ? static_cast<uint32_t>(i) : bits) ^ seed);
             const float moved = x + (own.settings.gain * (noise - (is_exact ? 0 : own.bias * x)));
             // Rounding changes no sign, or a square root would give NaN.

@@ -32,6 +32,8 @@ constexpr int64_t ranked = 64;
 /// On its way into that type, whatever the settings say.
 constexpr int64_t becomes_fp16 = 128;
 constexpr int64_t becomes_bf16 = 256;
+/// The result of a long algorithm such as the FFT, whose error follows its largest entry.
+constexpr int64_t blended = 512;
 }  // namespace noise_role
 
 /// The largest relative error of one rounding.

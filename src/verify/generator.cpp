@@ -102,7 +102,8 @@ std::optional<Sizes> Generator::leading_into(const Graph& graph) {
     return std::nullopt;
 }
 
-Sample Generator::filled(const Sizes& sizes, std::string origin, const std::function<Tensor(const Value&)>& draw) const {
+Sample Generator::filled(const Sizes& sizes, std::string origin,
+                         const std::function<Tensor(const Value&)>& draw) const {
     Sample sample{std::move(origin)};
     for (const Value* input : space_.model.inputs()) {
         const int64_t count = element_count(space_.dims_of(*input, sizes)).value_or(INT64_MAX);

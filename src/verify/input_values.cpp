@@ -130,7 +130,8 @@ Ints InputValues::integers(const Value& input, const Sizes& sizes, size_t style)
     }
     // A large int32 or int64 might be a size or a trip count. The other types should meet their overflows.
     if (!is_wide) return integers_in(style % 3 == 2 && type != DataType::Bool ? Interval{0, 9} : whole, dims);
-    const auto modest = std::to_array<Interval>({{1, 1}, {0, 1}, {1, 4}, {(longest + 1) / 2, longest}, {-3, 8}, {0, 20}});
+    const auto modest =
+        std::to_array<Interval>({{1, 1}, {0, 1}, {1, 4}, {(longest + 1) / 2, longest}, {-3, 8}, {0, 20}});
     Ints values = integers_in(modest[style % modest.size()], dims);
     if (style % modest.size() == 3 && !values.empty()) values[0] = longest;
     return values;
@@ -170,8 +171,8 @@ Tensor InputValues::unusual(const Value& input, const Sizes& sizes) {
     }
     const int64_t kind = pick(0, 3);
     const double centre = kind <= 1 && !landmarks_.empty() ? any_of(landmarks_) * (pick(0, 3) == 0 ? -1 : 1) : 0;
-    const double reach = centre != 0 ? std::abs(centre) * any_of(std::array{0.01, 0.5})
-                                     : any_of(std::array{1e-3, 1.0, 3.0, 100.0, 1e4});
+    const double reach =
+        centre != 0 ? std::abs(centre) * any_of(std::array{0.01, 0.5}) : any_of(std::array{1e-3, 1.0, 3.0, 100.0, 1e4});
     std::vector<double> values = reals_between(pick(0, 1) == 0 ? centre : centre - reach, centre + reach, dims);
     for (double& value : values) {
         if (kind == 3) value = static_cast<double>(pick(0, values.size() <= most_settings ? 1 : 2));

@@ -25,11 +25,8 @@ bool is_worth_more_runs(const std::vector<size_t>& history) {
     return pairs <= patience || 5 * history.back() <= 4 * history[pairs - patience];
 }
 
-/// An unsigned type may be carried in the signed one of its width.
 bool is_identical(const Tensor& expected, const Tensor& actual) {
-    const bool is_same_encoding =
-        expected.type == actual.type || (is_unsigned(expected.type) && is_integer(actual.type));
-    return is_same_encoding && expected.dims == actual.dims && expected.bytes.view == actual.bytes.view &&
+    return expected.type == actual.type && expected.dims == actual.dims && expected.bytes.view == actual.bytes.view &&
            expected.strings == actual.strings;
 }
 
@@ -38,6 +35,12 @@ bool is_identical(const Tensor& expected, const Tensor& actual) {
 Judgement::Judgement(const std::vector<OutputTraits>& outputs, Tensors expected, Tensors actual,
                      const Tolerance& tolerance, const NoisyRun& run_with_noise, Goal goal)
     : expected_(std::move(expected)), actual_(std::move(actual)) {
+    for (const OutputTraits& output : outputs) {
+        // An unsigned type may be carried in the signed one of its width.
+        const DataType type = expected_.at(output.name).type;
+        DataType& own = actual_.at(output.name).type;
+        if (is_unsigned(type) && is_integer(own) && bits_of(type) == bits_of(own)) own = type;
+    }
     for (List& list : find_lists(outputs, expected_, actual_))
         lists_.emplace_back(std::move(list), expected_, actual_, tolerance);
     for (const OutputTraits& output : outputs) outputs_.push_back({output.name, matcher_for(output, tolerance)});
@@ -64,7 +67,7 @@ std::unique_ptr<Matcher> Judgement::matcher_for(const OutputTraits& output, cons
     if (wanted.dims != got.dims || !is_numeric(wanted.type) || !is_numeric(got.type) || wanted.size() == 0)
         return nullptr;
     // Without a budget, equal bytes leave nothing to find out.
-    if (is_identical(wanted, got) && (!tolerance.budget || wanted.type != got.type)) return nullptr;
+    if (is_identical(wanted, got) && !tolerance.budget) return nullptr;
     const auto list = std::ranges::find_if(
         lists_, [&](const Detections& one) { return std::ranges::count(one.list().members, output.name) > 0; });
     const bool is_listed = list != lists_.end();
@@ -138,10 +141,11 @@ std::string Judgement::mismatch() const {
     for (const Output* output : suspects) {
         const std::string& text = matches_.at(output->name).mismatch;
         if (text.empty()) continue;
-        return fmt::format("the output '{}' {}{}", output->name, text,
-                           noise_failure_.empty()
-                               ? ""
-                               : "; its tolerance is not known, since with noise the original fails: " + noise_failure_);
+        return fmt::format(
+            "the output '{}' {}{}", output->name, text,
+            noise_failure_.empty()
+                ? ""
+                : "; its tolerance is not known, since with noise the original fails: " + noise_failure_);
     }
     return "";
 }

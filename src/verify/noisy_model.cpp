@@ -38,12 +38,24 @@ bool rounds(const Node& node) {
     if (!node.subgraphs().empty() || is_view(node) || node.op.starts_with("Gather") || contains(node.op, "Sequence") ||
         node.op.starts_with("Optional") || node.op.starts_with("Constant") || contains(node.op, "Max"))
         return false;
-    return !is_one_of(node.op, {"Abs",     "BitCast",   "Cast",         "CastLike",     "Ceil",   "CenterCropPad",
-                                "Clip",    "Compress",  "Concat",       "DepthToSpace", "Dropout", "Expand",
-                                "EyeLike", "Floor",     "Hardmax",      "Identity",     "Min",    "Neg",
-                                "OneHot",  "Pad",       "ReduceMin",    "Relu",         "Round",  "Sign",
-                                "Slice",   "Split",     "SpaceToDepth", "Tile",         "TopK",   "Transpose",
-                                "Trilu",   "Unique",    "Where",        "ThresholdedRelu", "TensorScatter"});
+    return !is_one_of(node.op, {"Abs",          "BitCast",
+                                "Cast",         "CastLike",
+                                "Ceil",         "CenterCropPad",
+                                "Clip",         "Compress",
+                                "Concat",       "DepthToSpace",
+                                "Dropout",      "Expand",
+                                "EyeLike",      "Floor",
+                                "Hardmax",      "Identity",
+                                "Min",          "Neg",
+                                "OneHot",       "Pad",
+                                "ReduceMin",    "Relu",
+                                "Round",        "Sign",
+                                "Slice",        "Split",
+                                "SpaceToDepth", "Tile",
+                                "TopK",         "Transpose",
+                                "Trilu",        "Unique",
+                                "Where",        "ThresholdedRelu",
+                                "TensorScatter"});
 }
 
 class NoiseWriter {
@@ -97,10 +109,9 @@ private:
 
     Value* disturbed(Emitter& e, Value* x, const Value& like, int64_t roles, Value* terms = nullptr) const {
         const bool is_double = facts_[&like].type == DataType::Double;
-        Node& noise = e.node(noise_op,
-                             {is_double ? e.cast(x, DataType::Float) : x, settings_,
-                              terms != nullptr ? terms : no_terms_},
-                             {{"roles", roles}, {"salt", static_cast<int64_t>(like.id)}});
+        Node& noise = e.node(
+            noise_op, {is_double ? e.cast(x, DataType::Float) : x, settings_, terms != nullptr ? terms : no_terms_},
+            {{"roles", roles}, {"salt", static_cast<int64_t>(like.id)}});
         noise.domain = noise_domain;
         return is_double ? e.cast(noise.output(), DataType::Double) : noise.output();
     }
@@ -135,7 +146,8 @@ private:
             Value* terms = adds_up(node) ? e.div(size_of(node.input(0)), size_of(exact)) : nullptr;
             if (is_plain_product(node)) terms = e.cast(count_terms(e, node), DataType::Float);
             const int64_t roles = noise_role::rounded | (is_approximated(node) ? noise_role::approximated : 0) |
-                                  (is_plain_product(node) ? noise_role::product : 0);
+                                  (is_plain_product(node) ? noise_role::product : 0) |
+                                  (is_one_of(node.op, {"DFT", "STFT", "Det"}) ? noise_role::blended : 0);
             e.replace(*result, disturbed(e, exact, *result, roles, terms));
             noisy_.insert(result);
         }

@@ -20,6 +20,22 @@ bool reads_only_a_shape(const Node& node) {
            is_one_of(node.op, {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"});
 }
 
+/// Whether the length of a sequence follows from sizes alone.
+bool has_plain_length(const Value& sequence) {
+    const Node* maker = sequence.producer;
+    if (maker == nullptr) return false;
+    if (is_one_of(maker->op, {"SequenceInsert", "SequenceErase"})) return has_plain_length(*maker->input(0));
+    return is_one_of(maker->op, {"SequenceEmpty", "SequenceConstruct"}) ||
+           (maker->is("SplitToSequence") && maker->input(1) == nullptr && maker->input(0)->is_model_input());
+}
+
+/// The operator's meaning fixes it, whatever the operands hold.
+bool ignores_values(const Node& node, const Value& result, const Analysis& facts) {
+    if (node.is("Dropout") && result.output_index() == 1)
+        return node.input(2) == nullptr || facts[node.input(2)].range.hi == 0;
+    return node.is("SequenceLength") && has_plain_length(*node.input(0));
+}
+
 struct Lineage {
     bool reads_inputs = false;
     size_t selector = 0;
@@ -39,11 +55,21 @@ std::vector<Lineage> lineages_of(const Model& model, const Analysis& facts) {
         }
         for (const Value* result : node->outputs()) {
             if (result == nullptr) continue;
-            lineages[result->id] = own;
+            lineages[result->id] = ignores_values(*node, *result, facts) ? Lineage{} : own;
             lineages[result->id].reads_inputs &= !facts[result].range.is_point() || own.selector > 0;
         }
     }
     return lineages;
+}
+
+std::vector<size_t> dynamic_axes_of(const Value& output, const Facts& known) {
+    const auto& declared = output.declared.shape;
+    std::vector<size_t> axes;
+    for (size_t axis = 0; axis < known.rank().value_or(declared ? declared->size() : 0); ++axis) {
+        const bool is_declared = declared && axis < declared->size() && (*declared)[axis].size;
+        if (!is_declared && !(known.shape && (*known.shape)[axis].constant())) axes.push_back(axis);
+    }
+    return axes;
 }
 
 }  // namespace
@@ -62,10 +88,8 @@ std::vector<OutputTraits> traits_of_outputs(const Model& model, const Analysis& 
                             is_bookkeeping ? 0 : lineages[output->id].selector};
         for (size_t axis = known.rank().value_or(0); axis-- > 0;) {
             if ((*known.shape)[axis].origin() == Origin::Data) traits.selected_axis = axis;
-            const auto& declared = output->declared.shape;
-            const bool is_declared = declared && axis < declared->size() && (*declared)[axis].size;
-            if (!is_declared && !(*known.shape)[axis].constant()) traits.dynamic_axes.push_back(axis);
         }
+        traits.dynamic_axes = dynamic_axes_of(*output, known);
         const auto padded = std::ranges::find(padding, output->name, &PaddedAxis::output);
         if (padded != padding.end()) traits.selected_axis = padded->axis;
         outputs.push_back(traits);

@@ -34,7 +34,7 @@ NoiseSettings Arithmetic::noise(size_t run) const {
             .is_on_gpu = flag(is_on_gpu),
             .has_tf32 = flag(has_tf32),
             .has_int8 = flag(precision.has_int8),
- .has_clipping = flag(has_clipping)};
+            .has_clipping = flag(has_clipping)};
 }
 
 Budget Budget::of(const Precision& asked) {

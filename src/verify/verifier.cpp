@@ -164,12 +164,13 @@ ModelCandidate::ModelCandidate(const fs::path& file, const Model& model, const R
     : found_(asked.is_reduced() || read_precision(model).is_reduced() ? precision_in(model, Analysis(model))
                                                                       : Precision{}),
       // Halves that the original has too are computed alike on both sides.
-      session_(runnable(file, scratch_ / "candidate.onnx", original.half ? std::nullopt : found_.half),
-               Optimize::No, bytes_on_disk(model)),
-      candidate_{.runner = session_,
-                 .tolerance = tolerance.for_arithmetic({together(asked, in_both(read_precision(model), found_))}, asked),
-                 .padding = read_padding(model),
-                 .calibration = read_calibration(model)} {
+      session_(runnable(file, scratch_ / "candidate.onnx", original.half ? std::nullopt : found_.half), Optimize::No,
+               bytes_on_disk(model)),
+      candidate_{
+          .runner = session_,
+          .tolerance = tolerance.for_arithmetic({together(asked, in_both(read_precision(model), found_))}, asked),
+          .padding = read_padding(model),
+          .calibration = read_calibration(model)} {
     Arithmetic& arithmetic = candidate_.tolerance.arithmetic;
     arithmetic.has_clipping = found_.has_int8 && arithmetic.precision.has_int8;
 }
@@ -228,7 +229,8 @@ Verification Verifier::verify(const fs::path& model, const Precision& asked, con
     const ModelCandidate candidate(model, reference_, options_.tolerance, asked);
     Verification result = verify(*candidate, space, range, given);
     const Arithmetic& arithmetic = (*candidate).tolerance.arithmetic;
-    if (result.verdict != Verification::Verdict::Equal || !arithmetic.has_clipping || reference_.has_int8) return result;
+    if (result.verdict != Verification::Verdict::Equal || !arithmetic.has_clipping || reference_.has_int8)
+        return result;
 
     // Allowing for clipping makes the tolerance wide, so the rest of the model is also compared without it.
     const ScratchFolder scratch;

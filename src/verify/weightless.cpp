@@ -61,8 +61,8 @@ void cut(Node& node, const Analysis& facts) {
         node.graph->outputs.push_back(copy);
     }
     const Facts& result = facts[node.output()];
-    Value* noise =
-        e.op("RandomUniformLike", {e.expand_to(e.real(0), result.shape.value())}, {{"low", -1.0F}, {"high", 1.0F}, {stream_attribute, stream_for(node.output()->name)}});
+    Value* noise = e.op("RandomUniformLike", {e.expand_to(e.real(0), result.shape.value())},
+                        {{"low", -1.0F}, {"high", 1.0F}, {stream_attribute, stream_for(node.output()->name)}});
     replace_node(node, {e.cast(noise, result.type)});
 }
 

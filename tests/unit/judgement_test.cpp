@@ -47,12 +47,13 @@ TEST(Dense, TheUsersToleranceOverridesButExcusesNoNanOrShape) {
 }
 
 TEST(Dense, OneEntryMayBeFurtherOffThanAllTogether) {
-    std::vector<double> one(100);
-    one[7] = 4e-3;
-    const Tensors expected = vector_of(std::vector(100, 0.0));
-    const Tensors noisy = vector_of(std::vector(100, 1e-3));
-    EXPECT_THAT(mismatch(expected, noisy, vector_of(one)), IsEmpty());
-    EXPECT_THAT(mismatch(expected, noisy, vector_of(std::vector(100, 4e-3))), HasSubstr("as a whole"));
+    const auto ramp = [](double first_error, double other_errors) {
+        std::vector<double> values{first_error};
+        for (int i = 1; i < 100; ++i) values.push_back(i + other_errors);
+        return vector_of(values);
+    };
+    EXPECT_THAT(mismatch(ramp(0, 0), ramp(1e-3, 1e-3), ramp(4e-3, 0)), IsEmpty());
+    EXPECT_THAT(mismatch(ramp(0, 0), ramp(1e-3, 1e-3), ramp(4e-3, 4e-3)), HasSubstr("as a whole"));
 }
 
 TEST(Indices, AWiderIntegerMustHoldTheSameValue) {

@@ -27,7 +27,8 @@ std::vector<Target> targets_for(uint32_t seed) {
 
 class Trial {
 public:
-    explicit Trial(const std::string& text) : file_(write_text_model(scratch_, text)), model_(load_model(file_)), reference_(file_) {
+    explicit Trial(const std::string& text)
+        : file_(write_text_model(scratch_, text)), model_(load_model(file_)), reference_(file_) {
         assumptions_.profile = parse_profile(Fixture(file_).shapes());
         const InputSpace space(*model_, assumptions_, {});
         Generator generator(space, assumptions_.profile);

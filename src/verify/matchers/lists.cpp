@@ -77,10 +77,11 @@ std::vector<List> find_lists(const std::vector<OutputTraits>& outputs, const Ten
             if (tensor.dims.size() <= *axis || !list.fits(expected, actual)) continue;
             std::erase(open, first);
             std::erase_if(open, [&](const OutputTraits* other) {
-                const bool belongs = other->selector >= first->selector &&
-                                     (other->selected_axis == *axis) == (first->selected_axis == *axis) &&
-                                     has_rows_of(expected.at(other->name), tensor, *axis) &&
-                                     List{{first->name, other->name}, *axis}.fits(expected, actual);
+                const bool belongs =
+                    other->selector >= first->selector &&
+                    std::ranges::count(other->dynamic_axes, *axis) == std::ranges::count(first->dynamic_axes, *axis) &&
+                    has_rows_of(expected.at(other->name), tensor, *axis) &&
+                    List{{first->name, other->name}, *axis}.fits(expected, actual);
                 if (belongs) list.members.push_back(other->name);
                 return belongs;
             });

@@ -85,9 +85,9 @@ Match PlacedMasks::judge() {
     }
     match.is_unstable = usual > 0.5;
     if (match.unexplained > 0) {
-        match.mismatch = fmt::format("differs in {} of {} masks: mask {} is off by {:.3g} pixels, and covers {:.3g}",
-                                       match.unexplained, masks_.size(), example, masks_[example].error,
-                                       masks_[example].area);
+        match.mismatch =
+            fmt::format("differs in {} of {} masks: mask {} is off by {:.3g} pixels, and covers {:.3g}",
+                        match.unexplained, masks_.size(), example, masks_[example].error, masks_[example].area);
     }
     return match;
 }

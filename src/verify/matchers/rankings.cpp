@@ -36,8 +36,8 @@ Classes classes_along(const Axis& axis, const std::vector<float>& values) {
     const bool shows_spreads = axis.slice_size() >= fewest_values_for_a_spread;
     Classes classes{axis, {}, shows_spreads ? median(spreads) : 0, means.variance()};
     for (size_t i = 0; i < axis.length; ++i) {
-        const bool is_other_kind = classes.usual_spread > 0 && spreads[i] > 1 &&
-                                   spreads[i] > other_kind_factor * classes.usual_spread;
+        const bool is_other_kind =
+            classes.usual_spread > 0 && spreads[i] > 1 && spreads[i] > other_kind_factor * classes.usual_spread;
         if (!is_other_kind) classes.members.push_back(i);
     }
     return classes;
@@ -45,7 +45,9 @@ Classes classes_along(const Axis& axis, const std::vector<float>& values) {
 
 /// The entries of a row that hold its largest values, best first.
 std::vector<size_t> best_of(std::vector<size_t> row, const std::vector<float>& values, size_t count) {
-    const auto key = [&](size_t entry) { return std::pair(std::isnan(values[entry]) ? INFINITY : -values[entry], entry); };
+    const auto key = [&](size_t entry) {
+        return std::pair(std::isnan(values[entry]) ? INFINITY : -values[entry], entry);
+    };
     std::ranges::partial_sort(row, row.begin() + static_cast<std::ptrdiff_t>(count), {}, key);
     row.resize(count);
     return row;
@@ -53,8 +55,8 @@ std::vector<size_t> best_of(std::vector<size_t> row, const std::vector<float>& v
 
 }  // namespace
 
-void measure_rankings(const Ints& dims, const std::vector<size_t>& class_axes, const std::vector<float>& expected, const std::vector<float>& actual,
-                      float step, Measurements& measured) {
+void measure_rankings(const Ints& dims, const std::vector<size_t>& class_axes, const std::vector<float>& expected,
+                      const std::vector<float>& actual, float step, Measurements& measured) {
     std::optional<Classes> classes;
     for (const size_t axis : class_axes) {
         Classes own = classes_along(Axis::of(dims, axis), expected);
