@@ -292,20 +292,21 @@ def test_generated_inputs_are_like_real_ones(verify, kind, flags):
 
 def test_a_huge_mask_constant_excuses_nothing_in_fp16(verify):
     text = """(float[2,30] x, int32[2,30] mask) => (float[2,30] y) {{
-        seen = Cast <to = 1> (mask)  unseen = Sub(one, seen)  bias = Mul(unseen, low)  z = Add(x, bias)  y = Softmax({}) }}"""
+        seen = Cast <to = 1> (mask)  unseen = Sub(one, seen)  bias = Mul(unseen, low)
+        z = Add(x, bias)  y = Softmax({}) }}"""
     models = (graph(text.format(operand), one=1.0, low=-1e9) for operand in "zx")
     verify(*models, "different", "--fp16", samples=[{"x": noise(0, 2, 30), "mask": np.ones((2, 30), np.int32)}])
 
 
 def test_generated_batch_indices_are_valid(verify):
-    model = graph(
-        "(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) { y = RoiAlign <sampling_ratio = 2> (x, rois, at) }"
-    )
+    model = graph("""(float[2,3,9,9] x, float[5,4] rois, int64[5] at) => (float[5,3,1,1] y) {
+        y = RoiAlign <sampling_ratio = 2> (x, rois, at) }""")
     assert verify(model, model, "equal")["dropped_inputs"] == 0
 
 
 def test_each_output_of_a_plugin_has_its_own_stand_in(verify):
-    text = """(float[6] x) => (float[6] y) <float[6] a, float[6] b> {{ a, b = acme.Pair(x)  e = Exp({})  y = Sub(e, {}) }}"""
+    text = """(float[6] x) => (float[6] y) <float[6] a, float[6] b> {{
+        a, b = acme.Pair(x)  e = Exp({})  y = Sub(e, {}) }}"""
     verify(graph(text.format("a", "b")), graph(text.format("a", "b")), "equal")
     verify(graph(text.format("a", "b")), graph(text.format("b", "a")), "different")
 

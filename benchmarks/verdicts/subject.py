@@ -86,8 +86,8 @@ class Subject:
         totals: dict[tuple[int, int, int], Array] = {}
         for wanted, gotten in zip(self.on_held_out, outputs, strict=True):
             for index, (want, got) in enumerate(zip(wanted, gotten, strict=True)):
-                for key, sums in channel_sums(difference(want, got)).items():
-                    totals[index, *key] = totals.get((index, *key), np.zeros(1)) + sums
+                for (axis, length), sums in channel_sums(difference(want, got)).items():
+                    totals[index, axis, length] = totals.get((index, axis, length), np.zeros(1)) + sums
         return {
             key: np.sqrt(squares / np.maximum(counts, 1))
             for key, (squares, counts) in totals.items()
@@ -95,7 +95,7 @@ class Subject:
         }
 
     def rounding(self, honest: list[list[Outputs]]) -> dict[tuple[int, int, int], Array]:
-        """The largest error of these honest variants. It is at least one rounding of a channel, and of the usual one."""
+        """The largest error of these honest variants. It is at least one rounding, and the usual channel's error."""
         sizes = self.errors([[np.zeros_like(one) for one in outputs] for outputs in self.on_held_out])
         found = {key: FP32_STEP * size for key, size in sizes.items()}
         for errors in map(self.errors, honest):

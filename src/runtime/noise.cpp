@@ -74,7 +74,8 @@ struct Disturbance {
         return largest;
     }
 
-    void plan(float terms) {
+    void plan(float operand) {
+        const float terms = has(noise_role::blended) ? 0 : operand;
         float half = settings.half_step;
         if (has(noise_role::becomes_fp16)) half = fp16_step;
         if (has(noise_role::becomes_bf16)) half = bf16_step;
@@ -89,7 +90,7 @@ struct Disturbance {
         }
         if (has(noise_role::ranked)) least = 1e-30F;
         if (has(noise_role::approximated)) least = approximation_error;
-        if (has(noise_role::blended)) least = fine * largest_entry();
+        if (has(noise_role::blended)) least = fine * std::max(operand, largest_entry());
         if (has(noise_role::factor) && settings.has_tf32 != 0) {
             coarse = std::max(coarse, fp16_step);
             bias = tf32_bias;

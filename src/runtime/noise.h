@@ -32,7 +32,8 @@ constexpr int64_t ranked = 64;
 /// On its way into that type, whatever the settings say.
 constexpr int64_t becomes_fp16 = 128;
 constexpr int64_t becomes_bf16 = 256;
-/// The result of a long algorithm such as the FFT, whose error follows its largest entry.
+/// The result of a long algorithm such as the FFT, whose error follows its largest entry. In place of a number of
+/// terms, the last operand has the size of the terms that may cancel in it.
 constexpr int64_t blended = 512;
 }  // namespace noise_role
 

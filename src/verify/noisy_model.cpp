@@ -58,6 +58,12 @@ bool rounds(const Node& node) {
                                 "TensorScatter"});
 }
 
+Value* largest_term_of_determinant(Emitter& e, const Node& node) {
+    Value* entries = e.op("Abs", {e.cast(node.input(0), DataType::Float)});
+    return e.op("Pow", {e.op("ReduceMax", {entries}, {{"keepdims", int64_t{0}}}),
+                        e.cast(count_terms(e, node), DataType::Float)});
+}
+
 class NoiseWriter {
 public:
     explicit NoiseWriter(Model& model) : model_(model), facts_(model), nodes_(all_nodes(model.graph)) {
@@ -145,6 +151,7 @@ private:
             const auto size_of = [&](Value* x) { return e.cast(e.op("Size", {x}), DataType::Float); };
             Value* terms = adds_up(node) ? e.div(size_of(node.input(0)), size_of(exact)) : nullptr;
             if (is_plain_product(node)) terms = e.cast(count_terms(e, node), DataType::Float);
+            if (node.is("Det")) terms = largest_term_of_determinant(e, node);
             const int64_t roles = noise_role::rounded | (is_approximated(node) ? noise_role::approximated : 0) |
                                   (is_plain_product(node) ? noise_role::product : 0) |
                                   (is_one_of(node.op, {"DFT", "STFT", "Det"}) ? noise_role::blended : 0);
