@@ -161,7 +161,7 @@ def test_samples_come_as_files_or_folders_in_any_layout(trtmend):
     (trtmend.folder / "loose").mkdir()
     np.save(trtmend.folder / "loose/x.npy", x)
     np.save(trtmend.folder / "loose/n.npy", 0)
-    assert trtmend.json("verify", a, b)["verification"]["verdict"] == "equal"
+    assert trtmend.json("verify", a, b, code=1)["verification"]["verdict"] == "could_not_verify"
     for inputs in ("packed.npz", "loose"):
         verification = trtmend.json("verify", a, b, "--inputs", inputs, code=1)["verification"]
         assert np.array_equal(np.load(trtmend.folder / verification["saved_input"])["x"], x)
@@ -192,7 +192,7 @@ def test_the_tolerance_can_be_set(trtmend):
     )
     trtmend("verify", a, b, code=1)
     trtmend("verify", a, b, "--rtol=0.02")
-    trtmend("verify", a, b, "--rtol=0", "--atol=0.5")
+    trtmend("verify", a, b, "--rtol=0", "--atol=2.6")  # Generated pixels reach 255.
 
 
 def test_the_model_may_follow_a_list_of_inputs(trtmend):

@@ -58,6 +58,11 @@ def test_a_refusal_is_not_blamed_on_complaints_about_the_timing_cache(trtmend):
     assert engine["error"]["kind"] == "memory"
 
 
+def test_an_engine_that_is_wrong_now_and_then_is_a_mismatch(trtmend):
+    run = build(trtmend, "--max-rebuilds=0", fault="race", code=1)["run"]
+    assert "right in some runs and wrong in others" in run["verification"]["detail"]
+
+
 def test_an_engine_that_crashes_is_a_mismatch(trtmend):
     run = build(trtmend, "--max-rebuilds=0", fault="crash", code=1)["run"]
     assert "crashed" in run["verification"]["detail"]

@@ -111,19 +111,19 @@ def test_int8_needs_real_inputs_and_warns_of_others(trtmend):
     assert not (trtmend.folder / "model.fixed.onnx").exists()
 
 
-def test_a_narrowed_model_remembers_its_tolerance(trtmend):
+def test_a_narrowed_model_remembers_its_arithmetic(trtmend):
     model = network(trtmend)
     trtmend("fix", model, "--fp16")
-    assert trtmend.json("verify", model, "model.fixed.onnx")["verification"]["tolerance_share"] == 0.02
+    assert trtmend.json("verify", model, "model.fixed.onnx")["verification"]["arithmetic"] == "fp16"
     assert "narrowed to fp16 already" in trtmend("fix", "model.fixed.onnx", "--bf16", code=2).stderr
     assert "lacks BF16" in trtmend("fix", model, "--bf16", "--target=8.5", code=2).stderr
 
 
-def test_a_stored_int8_model_of_format_1_keeps_its_tolerance_and_calibration(trtmend):
+def test_a_stored_int8_model_of_format_1_keeps_its_arithmetic_and_calibration(trtmend):
     stored = Path(__file__).parent / "formats/format_1_int8.onnx"
     np.savez(trtmend.folder / "bright.npz", x=np.full((2, 20), 9, np.float32))
     verification = trtmend.json("verify", stored, stored, "--inputs=bright.npz")["verification"]
-    assert verification["tolerance_share"] == 0.1
+    assert (verification["arithmetic"], verification["tolerance_share"]) == ("int8", 0.05)
     assert verification["beyond_calibration"] == ["'x' ran from 9 to 9, but was calibrated from -1 to 1"]
 
 
@@ -141,8 +141,8 @@ def test_a_long_sum_stays_fp32_since_an_engine_may_round_it_at_each_step(trtmend
     assert narrowed["products"] == products
 
 
-@pytest.mark.parametrize(("relabelled", "products"), [(5, 1), (6, 0)])
-def test_the_choice_leaves_half_of_the_unpaired_detections_for_the_engine(trtmend, relabelled, products):
+@pytest.mark.parametrize(("relabelled", "products"), [(1, 1), (2, 0)])
+def test_the_choice_leaves_half_of_the_budget_for_the_engine(trtmend, relabelled, products):
     model = trtmend.model(
         """g (float[100,32] x, float[32,1] w, float[100,4] corners, float[100] ranks)
         => (float[100,4] boxes, float[100] scores, int32[100,1] labels) {

@@ -12,6 +12,19 @@
 namespace trtmend {
 namespace {
 
+constexpr Seconds time_for_repeats{3};
+constexpr size_t most_repeats = 500;
+constexpr size_t most_repeated_inputs = 16;
+/// Sums in no fixed order make every run differ a little, and each such run is judged anew.
+constexpr size_t most_judged_repeats = 20;
+
+size_t digest_of(const RunResult& result) {
+    size_t digest = 0;
+    for (const auto& entry : result.outputs)
+        digest = (digest * 31) + std::hash<std::string_view>()(entry.second.bytes.view);
+    return digest;
+}
+
 /// Far outside means by more than the width of the calibrated range.
 std::vector<std::string> beyond_calibration(const ValueRanges& calibration, const ValueRanges& seen) {
     std::vector<std::string> sentences;
@@ -92,8 +105,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
     if (outputs.empty() && !reference_.outputs.empty()) return std::string(noise_reason);
 
     RunResult actual = candidate_.runner.run(sample.inputs, generous_limit(expected.time));
-    const auto padding = candidate_.padding ? *candidate_.padding : guess_padding(expected.outputs, actual.outputs);
-    actual = trimmed(std::move(actual), padding);
+    const size_t digest = candidate_.engine_profile != nullptr ? digest_of(actual) : 0;
+    actual = without_padding(std::move(actual), expected);
     if (source != Source::Given && has_overflowed(actual) && !has_overflowed(expected))
         return std::string(overflow_reason);
     if (is_realistic && !candidate_.calibration.empty()) widen_ranges(input_ranges_, sample.inputs);
@@ -132,11 +145,43 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         error.ties += match.ties;
     }
     if (!has_stable_output) return std::string(noise_reason);
+    if (candidate_.engine_profile != nullptr && passed_.size() < most_repeated_inputs)
+        passed_.push_back({sample, generous_limit(expected.time), digest});
     count_visits(expected);
     result.detections += judgement.detections();
     result.unpaired_detections += judgement.unpaired_detections();
     result.moved_by_a_pixel += judgement.moved_masks();
     return "";
+}
+
+RunResult Comparison::without_padding(RunResult actual, const RunResult& expected) const {
+    const auto padding = candidate_.padding ? *candidate_.padding : guess_padding(expected.outputs, actual.outputs);
+    return trimmed(std::move(actual), padding);
+}
+
+void Comparison::check_repeats() {
+    const auto deadline = Clock::now() + time_for_repeats;
+    size_t judged = 0;
+    for (size_t run = 0; run < most_repeats && judged < most_judged_repeats && !passed_.empty(); ++run) {
+        if (is_different() || Clock::now() >= deadline) return;
+        // Each follows different ones, since a fault may read what the last run has left behind.
+        const Passed& one = passed_[(run + (run * run / passed_.size())) % passed_.size()];
+        RunResult actual = candidate_.runner.run(one.sample.inputs, one.time_limit);
+        if (actual.ok() && digest_of(actual) == one.digest) continue;
+        ++judged;
+        const RunResult expected = reference_.run(one.sample, one.time_limit, false);
+        if (!expected.ok()) continue;
+        actual = without_padding(std::move(actual), expected);
+        std::string mismatch = interface_breach(expected, actual);
+        const auto with_noise = [&](const NoiseSettings& noise) {
+            return reference_.run_with_noise(one.sample, noise, one.time_limit, false);
+        };
+        if (mismatch.empty())
+            mismatch = Judgement(repeatable_outputs(one.sample, expected), expected.outputs, actual.outputs,
+                                 candidate_.tolerance, with_noise)
+                           .mismatch();
+        if (!mismatch.empty()) reject(one.sample, "it is right in some runs and wrong in others: " + mismatch);
+    }
 }
 
 void Comparison::count_visits(const RunResult& expected) {

@@ -86,10 +86,19 @@ public:
     std::string compare_on(const Sample& sample, Seconds time_limit, Source source);
     /// After the last of the inputs that it is held to.
     void check_budget();
+    /// An engine with a race in it may pass once by luck, so this runs it again on the inputs that it has passed.
+    void check_repeats();
     /// Judges what only all samples together can show.
     Verification conclude();
 
 private:
+    struct Passed {
+        Sample sample;
+        Seconds time_limit;
+        size_t digest = 0;
+    };
+
+    RunResult without_padding(RunResult actual, const RunResult& expected) const;
     std::vector<OutputTraits> repeatable_outputs(const Sample& sample, const RunResult& expected);
     std::string interface_breach(const RunResult& expected, const RunResult& actual) const;
     bool exceeds_fp16(const Sample& sample, const RunResult& expected);
@@ -101,6 +110,7 @@ private:
     Evidence evidence_;
     std::map<std::string, Measurements> measured_;
     std::optional<Sample> last_measured_;
+    std::vector<Passed> passed_;
     bool has_kept_a_box_ = false;
     ValueRanges input_ranges_;
 };

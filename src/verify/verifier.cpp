@@ -215,6 +215,7 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
     } else {
         exploration.with_new_values();
     }
+    comparison.check_repeats();
     Verification result = comparison.conclude();
     for (const Graph* graph : reachable_but_unvisited(space, result.visited))
         result.untaken_branches.push_back(describe_branch(*graph));

@@ -4,11 +4,12 @@ STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "a
 operand is an output) or "tf32" (unless that is off). With "crash" every run dies, and with "api" it raises.
 It builds nothing with "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and
 "always". With "strict-pins" it builds nothing with a pinned Gather.
-Every network claims a loop, and a Gather of dynamic shape.
+With "race", every fortieth run is wrong. Every network claims a loop, and a Gather of dynamic shape.
 """
 
 import ctypes
 import enum
+import itertools
 import os
 import pickle
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ import onnxruntime as ort
 
 __version__ = os.environ["STAND_IN_VERSION"]
 FAULT = os.environ["STAND_IN_FAULT"]
+RUNS = itertools.count()
 MAGIC = b"ptrt"
 ort.disable_telemetry_events()
 
@@ -156,7 +158,8 @@ class Engine:
             os.abort()
         feed = {name: read(name).astype(self.own_type(name)) for name in self.inputs}
         results = zip(self.names[len(feed) :], self.session.run(None, feed), strict=True)
-        return {name: array.astype(self.type_of(name).value) for name, array in results}
+        scale = 2 if FAULT == "race" and next(RUNS) % 40 == 39 else 1
+        return {name: (array * scale).astype(self.type_of(name).value) for name, array in results}
 
     def array_at(self, name, address):
         kind = np.dtype(self.type_of(name).value)

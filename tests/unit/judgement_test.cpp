@@ -99,6 +99,14 @@ TEST(Detections, OnlyWhatNoiseDropsOrAddsMayGoOrCome) {
                 HasSubstr("no counterpart"));
 }
 
+TEST(Detections, ARowMayGoWhereNoiseGivesItsPlaceToANeighbour) {
+    const Tensors expected = detections({0, 1, 2, 3});
+    Tensors noisy = expected;
+    noisy["a"] = floats({4, 4}, {0, 0, 50, 50, 105, 0, 155, 50, 200, 0, 250, 50, 300, 0, 350, 50});
+    EXPECT_THAT(mismatch(expected, noisy, detections({0, 2, 3})), IsEmpty());
+    EXPECT_THAT(mismatch(expected, noisy, detections({0, 1, 3})), HasSubstr("lacks 1 of 4"));
+}
+
 TEST(Detections, AnotherLabelMakesAnotherDetection) {
     const Tensors expected = detections({0, 1, 2});
     Tensors actual = expected;

@@ -17,6 +17,8 @@ constexpr size_t box_width = 4;
 constexpr size_t most_columns = 8;
 constexpr size_t runs_before_wide_ties = 6;
 constexpr double score_limit = 5;
+constexpr double neighbour_factor = 10;
+constexpr double nearest_neighbour = 1e-3;
 constexpr size_t fewest_pixels = 512;
 
 double root_mean_square(const std::vector<double>& values) {
@@ -39,6 +41,24 @@ bool are_labels(const std::vector<double>& values) {
 std::vector<size_t> without(std::vector<size_t> rows, const std::vector<bool>& excused) {
     std::erase_if(rows, [&](size_t row) { return excused[row]; });
     return rows;
+}
+
+/// In a crowd of similar rows, one that is lost pairs with a neighbour. That one lies much further off than is usual.
+std::vector<size_t> far_from_their_partners(const std::vector<Point>& own, const std::vector<Point>& others,
+                                            const std::vector<size_t>& partners) {
+    std::vector<size_t> rows;
+    std::vector<double> gaps;
+    for (size_t row = 0; row < own.size(); ++row) {
+        if (partners[row] == unpaired) continue;
+        rows.push_back(row);
+        gaps.push_back(distance_between(own[row], others[partners[row]]));
+    }
+    const double limit = std::max(neighbour_factor * median(gaps), nearest_neighbour);
+    std::vector<size_t> far;
+    for (size_t i = 0; i < rows.size(); ++i) {
+        if (gaps[i] > limit) far.push_back(rows[i]);
+    }
+    return far;
 }
 
 /// A row that a noisy run has lost shows no noise of its own, so it gets the largest of its columns. A mask's pixels
@@ -173,14 +193,14 @@ void Detections::observe(Tensors& noisy, float gain) {
     rate_.observe(std::max(changes.lost.size(), changes.added.size()), gain);
     for (const size_t row : changes.lost) may_go_[row] = may_move_[row] = true;
     for (const size_t row : changes.moved) may_move_[row] = true;
+    for (const size_t row : far_from_their_partners(wanted_.points, rows.points, changes.partners))
+        may_go_[row] = may_move_[row] = true;
     for (size_t row = 0; row < wanted_.scores.size(); ++row) {
         if (changes.partners[row] != unpaired)
             score_noise_ =
                 std::max(score_noise_, std::abs(rows.scores[changes.partners[row]] - wanted_.scores[row]) / gain);
     }
-    // One newcomer is a close call between two, and no sign that there are more.
-    if (scores_ && changes.added.size() > 1)
-        std::ranges::copy(rows.places_of(changes.added), std::back_inserter(new_places_));
+    if (scores_) std::ranges::copy(rows.places_of(changes.added), std::back_inserter(new_places_));
     if (!changes_.added.empty()) {
         const std::vector<size_t> partners = pair_up(got_.points, rows.points, radius);
         for (const size_t row : changes_.added) may_come_[row] = may_come_[row] || partners[row] != unpaired;
@@ -208,9 +228,11 @@ std::vector<Point> Detections::Rows::places_of(const std::vector<size_t>& which)
 std::vector<size_t> Detections::unexplained_additions() const {
     std::vector<size_t> added = without(changes_.added, may_come_);
     if (runs_ < runs_before_wide_ties) return added;
+    // Without an expected row, no score has shown its noise.
+    const double reach = scores_ && wanted_.points.empty() ? radius * scores_->unit : score_limit * score_noise_;
     std::vector<Point> places = wanted_.places_of(changes_.lost);
     places.insert(places.end(), new_places_.begin(), new_places_.end());
-    const std::vector<size_t> partners = pair_up(got_.places_of(added), places, score_limit * score_noise_);
+    const std::vector<size_t> partners = pair_up(got_.places_of(added), places, reach);
     std::vector<size_t> rest;
     for (size_t i = 0; i < added.size(); ++i) {
         if (partners[i] == unpaired) rest.push_back(added[i]);

@@ -41,8 +41,12 @@ size_t Indices::count_lost(const Tensor& other) const {
 void Indices::observe(const Tensor& noisy, float gain) {
     if (suspects_.empty()) return;
     size_t changed = 0;
-    for (size_t i = 0, count = expected_.size(); i < count; ++i)
-        changed += expected_.integer_at(i) != noisy.integer_at(i) ? 1 : 0;
+    is_open_.resize(expected_.size());
+    for (size_t i = 0; i < is_open_.size(); ++i) {
+        if (expected_.integer_at(i) == noisy.integer_at(i)) continue;
+        is_open_[i] = true;
+        ++changed;
+    }
     rate_.observe(changed, gain);
     if (gain == 1) calmly_lost_ = std::max(calmly_lost_, count_lost(noisy));
     for (Suspect& suspect : suspects_) {
@@ -73,7 +77,9 @@ Match Indices::judge() {
         if (!is_tie(suspect) && match.unexplained++ == 0) example = suspect.entry;
     }
     match.ties = suspects_.size() - match.unexplained;
-    match.is_unstable = 2 * lost_ > expected_.size();
+    // Bools that rounding alone decides still agree in half of the entries.
+    const auto open = static_cast<size_t>(std::ranges::count(is_open_, true));
+    match.is_unstable = (2 * open > expected_.size() ? 10 : 2) * lost_ > expected_.size();
     if (match.is_unstable && 2 * calmly_lost_ > expected_.size()) {
         match.unexplained = 0;
     } else if (match.unexplained > 0) {

@@ -35,6 +35,8 @@ private:
     Tensor actual_;
     bool is_ranked_;
     std::vector<Suspect> suspects_;
+    /// The entries that some noisy run has changed.
+    std::vector<bool> is_open_;
     size_t lost_ = 0;
     size_t calmly_lost_ = 0;
     TieRate rate_;

@@ -68,8 +68,7 @@ private:
     static void search(std::span<Site> range, const Point& point, Nearest& nearest) {
         if (range.empty() || range[range.size() / 2].free == 0) return;
         Site& middle = range[range.size() / 2];
-        double distance = 0;
-        for (size_t i = 0; i < point.size(); ++i) distance = std::max(distance, std::abs(point[i] - middle.point[i]));
+        const double distance = distance_between(point, middle.point);
         if (!middle.indices.empty() && distance <= nearest.distance) nearest = {distance, &middle};
         const double offset = point[middle.axis] - middle.point[middle.axis];
         search(offset < 0 ? left_of(range) : right_of(range), point, nearest);
@@ -80,6 +79,12 @@ private:
 };
 
 }  // namespace
+
+double distance_between(const Point& a, const Point& b) {
+    double distance = 0;
+    for (size_t i = 0; i < a.size(); ++i) distance = std::max(distance, std::abs(a[i] - b[i]));
+    return distance;
+}
 
 std::vector<size_t> pair_up(const std::vector<Point>& a, const std::vector<Point>& b, double radius) {
     Tree tree(b);
