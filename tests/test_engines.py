@@ -97,7 +97,9 @@ def test_an_engine_that_ties_alone_decide_is_neither_blamed_nor_handed_over(trtm
     """Rounding decides the comparison, so the original differs from itself when its input moves a little."""
     model = trtmend.model("""g (float[64] x) => (bool[64] y) <float large = {100}> {
         raised = Add(x, large)  back = Sub(raised, large)  y = Less(x, back) }""")
-    run = trtmend.json("build", model, "--noTF32", "--python", trtmend.stand_in("always"), code=1)["run"]
+    np.save(trtmend.folder / "x.npy", np.linspace(0.1, 0.9, 64, dtype=np.float32))
+    flags = ["--noTF32", "--inputs=x.npy", "--verify-seconds=0", "--python", trtmend.stand_in("always")]
+    run = trtmend.json("build", model, *flags, code=1)["run"]
     assert run["verification"]["verdict"] == "could_not_verify"
     assert run["verification"]["noisy_inputs"] > 0
     assert [file.name for file in trtmend.folder.glob("*.engine")] == [run["unverified_engine"]]
