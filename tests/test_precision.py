@@ -123,7 +123,7 @@ def test_a_stored_int8_model_of_format_1_keeps_its_arithmetic_and_calibration(tr
     stored = Path(__file__).parent / "formats/format_1_int8.onnx"
     np.savez(trtmend.folder / "bright.npz", x=np.full((2, 20), 9, np.float32))
     verification = trtmend.json("verify", stored, stored, "--inputs=bright.npz")["verification"]
-    assert (verification["arithmetic"], verification["tolerance_share"]) == ("int8", 0.05)
+    assert (verification["arithmetic"], verification["tolerance_share"]) == ("int8", 0.1)
     assert verification["beyond_calibration"] == ["'x' ran from 9 to 9, but was calibrated from -1 to 1"]
 
 

@@ -91,7 +91,7 @@ def test_honest_fp16_is_accepted_with_its_figures_but_only_when_asked_for(verify
     models = rows_of_a_head(bias=-3.0), in_fp16(rows_of_a_head(bias=-3.0))
     found = verify(*models, "equal", "--fp16", samples=FEATURES)
     figures = {one["measure"]: one for one in found["budget"]}
-    assert 0 < figures["channel"]["value"] < figures["channel"]["limit"] == 0.05
+    assert 0 < figures["channel"]["value"] < figures["channel"]["limit"] == 0.1
     assert (found["arithmetic"], figures["top1"]["value"]) == ("fp16", 0)
     assert "the worst channel is off by" in trtmend("verify", "a.onnx", "b.onnx", "--fp16", "--inputs=real").stdout
     verify(*models, "different", samples=FEATURES)

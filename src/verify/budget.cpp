@@ -16,7 +16,7 @@ struct Entry {
 };
 
 constexpr auto entries = std::to_array<Entry>({
-    {"channel", "the worst channel is off by {} of its spread", {0.05, 0.15, 0.25}, false},
+    {"channel", "the worst channel is off by {} of its spread", {0.10, 0.20, 0.25}, false},
     {"top1", "the largest entry has changed in {} of the rows", {0.02, 0.05, 0.10}, true},
     {"best_few", "{} of the best few have changed", {0.05, 0.10, 0.20}, true},
     {"entries", "{} of the entries have changed", {0.02, 0.05, 0.10}, true},

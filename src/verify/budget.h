@@ -40,7 +40,7 @@ struct Figure {
     double limit = 0;
     bool is_over_budget = false;
 
-    /// "the worst channel is off by 0.3% of its spread (at most 5%)".
+    /// "the worst channel is off by 0.3% of its spread (at most 10%)".
     std::string text() const;
 };
 
