@@ -136,6 +136,7 @@ void Judgement::judge() {
 std::string Judgement::mismatch() const {
     // An output that more runs might have explained is not the one to blame.
     std::vector<const Output*> suspects;
+    suspects.reserve(outputs_.size());
     for (const Output& output : outputs_) suspects.push_back(&output);
     std::ranges::stable_partition(suspects, [](const Output* one) { return !is_worth_more_runs(one->history); });
     for (const Output* output : suspects) {

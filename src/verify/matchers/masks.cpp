@@ -24,7 +24,7 @@ bool holds_masks(const Tensor& tensor) {
     if (rank < 3 || std::min(tensor.dims[rank - 1], tensor.dims[rank - 2]) < shortest_side) return false;
     for (size_t i = 0, count = tensor.size(); i < count; ++i) {
         const double value = tensor.real_at(i);
-        if (!(value >= 0 && value <= 1)) return false;
+        if (std::isnan(value) || value < 0 || value > 1) return false;
     }
     return true;
 }
