@@ -140,6 +140,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         }
         has_stable_output = true;
         evidence_.add(output.name, expected.outputs.at(output.name), source == Source::Given);
+        // Generated values may be far larger than real ones, and their errors would mislead beside the budget.
+        if (!is_realistic && last_measured_) continue;
         auto& error = *std::ranges::find(result.outputs, output.name, &Verification::OutputError::name);
         error.largest_error = std::max(error.largest_error, match.largest_error);
         error.ties += match.ties;
