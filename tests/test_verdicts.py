@@ -253,6 +253,14 @@ def test_the_mask_of_an_idle_dropout_and_the_length_of_a_fixed_list_are_constant
     verify(model, model, "equal")
 
 
+def test_the_present_keys_of_an_attention_do_not_depend_on_its_queries(verify):
+    text = """(float[1,1,2,4] q) => (float[1,1,2,4] y, float[1,1,6,4] keys, float[1,1,6,4] values) {
+        y, keys, values = Attention(q, k, k, , past, past) }"""
+    model = graph(text, k=noise(0, 1, 1, 3, 4), past=noise(1, 1, 1, 3, 4))
+    model.opset_import[0].version = 23
+    verify(model, model, "equal")
+
+
 def test_an_output_that_is_provably_constant_needs_no_evidence(verify):
     text = "(float[3,4] x) => (float[3,4] y, int64[2] size, float[2] k) { y = Exp(x)  size = Shape(x)  k = Neg(c) }"
     verify(graph(text, c=[0.0, 0.0]), graph(text, c=[0.0, 0.0]), "equal")

@@ -18,13 +18,6 @@ constexpr size_t most_repeated_inputs = 16;
 /// Sums in no fixed order make every run differ a little, and each such run is judged anew.
 constexpr size_t most_judged_repeats = 20;
 
-size_t digest_of(const RunResult& result) {
-    size_t digest = 0;
-    for (const auto& entry : result.outputs)
-        digest = (digest * 31) + std::hash<std::string_view>()(entry.second.bytes.view);
-    return digest;
-}
-
 /// Far outside means by more than the width of the calibrated range.
 std::vector<std::string> beyond_calibration(const ValueRanges& calibration, const ValueRanges& seen) {
     std::vector<std::string> sentences;
@@ -105,7 +98,7 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
     if (outputs.empty() && !reference_.outputs.empty()) return std::string(noise_reason);
 
     RunResult actual = candidate_.runner.run(sample.inputs, generous_limit(expected.time));
-    const size_t digest = candidate_.engine_profile != nullptr ? digest_of(actual) : 0;
+    const size_t digest = candidate_.engine_profile != nullptr ? digest_of(actual.outputs) : 0;
     actual = without_padding(std::move(actual), expected);
     if (source != Source::Given && has_overflowed(actual) && !has_overflowed(expected))
         return std::string(overflow_reason);
@@ -129,6 +122,7 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         last_measured_ = sample;
     }
 
+    const size_t input = digest_of(sample.inputs);
     bool has_stable_output = outputs.empty();
     for (const OutputTraits& output : outputs) {
         const Match& match = judgement[output.name];
@@ -139,7 +133,7 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
             continue;
         }
         has_stable_output = true;
-        evidence_.add(output.name, expected.outputs.at(output.name), source == Source::Given);
+        evidence_.add(output.name, expected.outputs.at(output.name), input, source == Source::Given);
         // Generated values may be far larger than real ones, and their errors would mislead beside the budget.
         if (!is_realistic && last_measured_) continue;
         auto& error = *std::ranges::find(result.outputs, output.name, &Verification::OutputError::name);
@@ -169,7 +163,7 @@ void Comparison::check_repeats() {
         // Each follows different ones, since a fault may read what the last run has left behind.
         const Passed& one = passed_[(run + (run * run / passed_.size())) % passed_.size()];
         RunResult actual = candidate_.runner.run(one.sample.inputs, one.time_limit);
-        if (actual.ok() && digest_of(actual) == one.digest) continue;
+        if (actual.ok() && digest_of(actual.outputs) == one.digest) continue;
         ++judged;
         const RunResult expected = reference_.run(one.sample, one.time_limit, false);
         if (!expected.ok()) continue;

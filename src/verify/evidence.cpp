@@ -14,6 +14,17 @@ constexpr size_t most_digests = 2;
 
 }  // namespace
 
+size_t digest_of(const Tensors& tensors) {
+    size_t digest = 0;
+    const auto add = [&](size_t part) { digest = (digest * 31) + part; };
+    for (const auto& [name, tensor] : tensors) {
+        add(std::hash<std::string_view>()(tensor.bytes.view));
+        for (const int64_t length : tensor.dims) add(length);
+        for (const std::string& text : tensor.strings) add(std::hash<std::string>()(text));
+    }
+    return digest;
+}
+
 std::string Unverified::text() const {
     constexpr std::array causes{"was the same for every input", "held no finite number for any input",
                                 "was empty for every input", "changes with the slightest rounding",
@@ -21,16 +32,12 @@ std::string Unverified::text() const {
     return fmt::format("the output '{}' {}", output, causes.at(static_cast<size_t>(reason)));
 }
 
-void Evidence::add(const std::string& output, const Tensor& expected, bool is_given) {
+void Evidence::add(const std::string& output, const Tensor& expected, size_t input, bool is_given) {
     Seen& seen = seen_[output];
-    ++seen.inputs;
+    seen.inputs.insert(input);
     seen.has_given |= is_given;
     seen.has_entries |= expected.size() > 0;
-    if (seen.digests.size() < most_digests) {
-        size_t digest = std::hash<std::string_view>()(expected.bytes.view);
-        for (const std::string& text : expected.strings) digest = (digest * 31) + std::hash<std::string>()(text);
-        seen.digests.insert(digest);
-    }
+    if (seen.digests.size() < most_digests) seen.digests.insert(digest_of({{output, expected}}));
     seen.has_other_values |= !is_numeric(expected.type);
     for (size_t i = 0, count = expected.size(); i < count && !seen.has_other_values; ++i) {
         const double value = expected.real_at(i);
@@ -48,7 +55,7 @@ void Evidence::skip(const std::string& output, Unverified::Reason reason, bool i
 
 bool Evidence::Seen::has_varied() const {
     // A single input cannot show more than a value that is not the default one.
-    if (inputs == 1) return has_other_values || (has_given && first_value.value_or(0) != 0);
+    if (inputs.size() == 1) return has_other_values || (has_given && first_value.value_or(0) != 0);
     return has_other_values && digests.size() > 1;
 }
 
@@ -67,7 +74,7 @@ std::vector<Unverified> Evidence::unverified() const {
         const Seen seen = seen_of(output);
         // A detector may well find one class, or fill every place.
         const bool is_label_or_count = has_selected && output.selector > 0 && seen.is_one_whole_number();
-        const bool is_shown = seen.inputs > 0 && (!output.can_vary || seen.has_varied() || is_label_or_count);
+        const bool is_shown = !seen.inputs.empty() && (!output.can_vary || seen.has_varied() || is_label_or_count);
         if (is_shown && (seen.has_given || !seen.is_unstable_on_given)) continue;
         auto reason = seen.first_value ? Unverified::Reason::Constant : Unverified::Reason::NotFinite;
         if (!seen.has_entries) reason = Unverified::Reason::Empty;

@@ -7,6 +7,9 @@
 
 namespace trtmend {
 
+/// Of the tensors' contents and sizes.
+size_t digest_of(const Tensors& tensors);
+
 /// An output whose agreement proves nothing.
 struct Unverified {
     enum class Reason { Constant, NotFinite, Empty, Unstable, Random };
@@ -22,14 +25,15 @@ class Evidence {
 public:
     explicit Evidence(const std::vector<OutputTraits>& outputs) : outputs_(outputs) {}
 
-    void add(const std::string& output, const Tensor& expected, bool is_given);
+    /// `input` is a digest. A profile may fix all inputs, and one input shows no more for being run again.
+    void add(const std::string& output, const Tensor& expected, size_t input, bool is_given);
     /// The output could not be compared on an input.
     void skip(const std::string& output, Unverified::Reason reason, bool is_given);
     std::vector<Unverified> unverified() const;
 
 private:
     struct Seen {
-        size_t inputs = 0;
+        std::set<size_t> inputs;
         std::set<size_t> digests;
         std::optional<double> first_value;
         bool has_other_values = false;

@@ -56,6 +56,11 @@ std::vector<Lineage> lineages_of(const Model& model, const Analysis& facts) {
         for (const Value* result : node->outputs()) {
             if (result == nullptr) continue;
             lineages[result->id] = ignores_values(*node, *result, facts) ? Lineage{} : own;
+            if (const size_t index = result->output_index(); node->is("Attention") && (index == 1 || index == 2)) {
+                // The present keys are the past ones and the new ones, and so are the values.
+                const auto varies = [&](const Value* one) { return one != nullptr && lineages[one->id].reads_inputs; };
+                lineages[result->id].reads_inputs = varies(node->input(index)) || varies(node->input(index + 3));
+            }
             lineages[result->id].reads_inputs &= !facts[result].range.is_point() || own.selector > 0;
         }
     }

@@ -107,6 +107,23 @@ TEST(Detections, ARowMayGoWhereNoiseGivesItsPlaceToANeighbour) {
     EXPECT_THAT(mismatch(expected, noisy, detections({0, 1, 3})), HasSubstr("lacks 1 of 4"));
 }
 
+TEST(Detections, AnEmptyRowGivesWayToATiedOne) {
+    const auto filled_up = [](const Ints& which) {
+        Tensors outputs = detections(which);
+        outputs.erase("c");
+        for (auto& [name, tensor] : outputs) {
+            const std::vector<float> own = floats_of(tensor);
+            std::vector<double> values(own.begin(), own.end());
+            values.resize(values.size() / which.size() * 4);
+            tensor = floats(name == "a" ? Ints{4, 4} : Ints{4}, values);
+        }
+        return outputs;
+    };
+    EXPECT_THAT(mismatch(filled_up({0, 1, 2}), filled_up({0, 1, 3}), filled_up({0, 1, 2, 3})), IsEmpty());
+    EXPECT_THAT(mismatch(filled_up({0, 1, 2}), filled_up({0, 1, 3}), filled_up({0, 1, 2, 4})),
+                HasSubstr("no counterpart"));
+}
+
 TEST(Detections, AnotherLabelMakesAnotherDetection) {
     const Tensors expected = detections({0, 1, 2});
     Tensors actual = expected;

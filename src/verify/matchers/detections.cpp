@@ -247,12 +247,24 @@ std::string Detections::describe(const std::string& what, const Rows& rows, cons
                        scores_ ? fmt::format(" with the score {:.4g}", rows.scores[row]) : "");
 }
 
+bool Detections::is_filling(const Rows& rows, size_t row) const {
+    const auto box = std::span(rows.points[row]).subspan(1, std::min(box_width, columns_.size()));
+    return scores_ && rows.scores[row] <= 0 && std::ranges::all_of(box, [&](double value) { return value == box[0]; });
+}
+
 Match Detections::judge() const {
     const bool is_unstable = 2 * without_partner() > count();
     if (is_unstable && is_scrambled_by_noise() && 2 * rate_.calm() >= without_partner())
         return {.ties = without_partner(), .is_unstable = true};
-    const std::vector<size_t> lost = without(changes_.lost, may_go_);
-    const std::vector<size_t> added = unexplained_additions();
+    std::vector<size_t> lost = without(changes_.lost, may_go_);
+    std::vector<size_t> added = unexplained_additions();
+    if (wanted_.length == got_.length) {
+        // A list of fixed length is filled up with empty rows, which come and go with the real ones.
+        if (!std::ranges::all_of(changes_.added, [&](size_t row) { return is_filling(got_, row); }))
+            std::erase_if(lost, [&](size_t row) { return is_filling(wanted_, row); });
+        if (!std::ranges::all_of(changes_.lost, [&](size_t row) { return is_filling(wanted_, row); }))
+            std::erase_if(added, [&](size_t row) { return is_filling(got_, row); });
+    }
     const bool has_lost_its_order = wanted_.length >= most_columns && is_falling(wanted_.scores, wanted_.length) &&
                                     !is_falling(got_.scores, got_.length);
     const std::vector<size_t> moved = has_lost_its_order ? changes_.moved : without(changes_.moved, may_move_);
