@@ -130,7 +130,7 @@ def test_a_stored_int8_model_of_format_1_keeps_its_arithmetic_and_calibration(tr
 @pytest.mark.parametrize(("terms", "products"), [(32, 1), (16384, 0)])
 def test_a_long_sum_stays_fp32_since_an_engine_may_round_it_at_each_step(trtmend, terms, products):
     model = trtmend.model(
-        f"""g (float[8,{terms}] x, float[{terms},8] w) => (float[8,8] y) <float steep = {{10}}> {{
+        f"""g (float[8,{terms}] x, float[{terms},8] w) => (float[8,8] y) <float steep = {{20}}> {{
         sums = MatMul(x, w)  phases = Mul(sums, steep)  y = Sin(phases) }}"""
     )
     random = np.random.default_rng(0)
