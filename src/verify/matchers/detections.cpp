@@ -12,7 +12,6 @@ namespace {
 
 /// Rows that are further apart than this part of a column's size are different things.
 constexpr double radius = 0.1;
-constexpr size_t box_width = 4;
 /// Wider members, such as masks, do not tell which row is which.
 constexpr size_t most_columns = 8;
 constexpr size_t runs_before_wide_ties = 6;
@@ -109,9 +108,10 @@ void Detections::choose_columns(const Tensors& shown, const Tolerance& tolerance
         if (width > most_columns && name != list_.members[0]) continue;
         for (size_t i = 0; i < std::min(width, most_columns); ++i) {
             const bool is_box = width == box_width;
-            const double size = root_mean_square(is_box ? column_of(member, 1, 0) : column_of(member, width, i));
+            const std::vector<double> values = is_box ? column_of(member, 1, 0) : column_of(member, width, i);
+            const double size = root_mean_square(values);
             const double allowed = tolerance.atol.value_or(0) + (tolerance.rtol.value_or(0) * size);
-            const bool is_label = !is_box && (!is_float(member.type) || are_labels(column_of(member, width, i)));
+            const bool is_label = !is_box && (!is_float(member.type) || are_labels(values));
             columns_.push_back({name, width, i, is_label ? 1 : size + (allowed / radius)});
         }
     }

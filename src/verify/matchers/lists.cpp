@@ -1,13 +1,13 @@
 #include "verify/matchers/lists.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "verify/channels.h"
 
 namespace trtmend {
 namespace {
 
-constexpr int64_t box_width = 4;
 constexpr size_t fewest_rows_to_show_an_order = 4;
 /// Boxes, a score, a label and an image's number come first in a row that packs them.
 constexpr size_t leading_columns = 8;
@@ -29,8 +29,8 @@ std::optional<size_t> rows_of(const OutputTraits& traits, const Tensor& tensor, 
     if (!needs_boxes) return traits.selected_axis == 0 ? traits.selected_axis : std::nullopt;
     if (!is_float(tensor.type) || rank < 2 || rank > 3) return std::nullopt;
     // The best four of a TopK are no box.
-    const bool holds_boxes =
-        tensor.dims.back() == box_width && (tensor.size() == 0 || !is_falling(column_of(tensor, 1, 0), box_width));
+    const bool holds_boxes = std::cmp_equal(tensor.dims.back(), box_width) &&
+                             (tensor.size() == 0 || !is_falling(column_of(tensor, 1, 0), box_width));
     const bool is_list = holds_boxes || traits.selected_axis == rank - 2 || packs_detections(tensor);
     return is_list ? std::optional(rank - 2) : std::nullopt;
 }

@@ -4,6 +4,8 @@
 
 namespace trtmend {
 
+constexpr size_t box_width = 4;
+
 /// Outputs that list the same things, one in each row: the boxes, scores, labels and masks of a detector.
 struct List {
     /// The first is the one that the list was recognised by.
