@@ -2,10 +2,11 @@
 
 A folder is one that `python tools/export decoders` writes. Where the tokens part, the original computes that step once
 more from the whole text, which is the same but for rounding. It is a tie if the two candidates lie closer together than
-twice what that changes. With --torch it also times eager PyTorch in FP16, which needs a GPU.
+twice what that changes. With --torch it times the engine beside eager PyTorch in FP16 instead, on an idle GPU.
 """
 
 import argparse
+import functools
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -58,8 +59,9 @@ class Export:
                     attribute.i = 0
         self.session = ort.InferenceSession(model.SerializeToString())
         self.names = {one.name for one in self.session.get_inputs()}
+        self.start_of = functools.cache(self._start_of)
 
-    def start_of(self, prompt: str) -> tuple[list[int], Feed]:
+    def _start_of(self, prompt: str) -> tuple[list[int], Feed]:
         """The first tokens, and the inputs that stay. A model that hears gets noise in place of speech."""
         ids = self.tokenizer.encode(prompt).ids
         if self.encoder is None:
@@ -114,42 +116,60 @@ def verdict(export: Export, step: Step, prompt: str) -> str:
             rounding = np.abs(export.logits(export.original(), tokens, 0, fixed) - want).max()
             kind = "tie" if gap <= 2 * rounding else "DIFFERS"
             return f"{kind} at token {index}: a gap of {gap:.3g}, and rounding of {rounding:.3g}"
-        tokens.append(int(want.argmax()))
+        tokens = [*tokens, int(want.argmax())]
     return "equal"
 
 
 def tokens_per_second(generate: Callable[[str], object]) -> float:
-    generate(PROMPTS[0])
-    start = time.perf_counter()
-    for prompt in PROMPTS:
-        generate(prompt)
+    """The first round warms up, since TensorRT-RTX and torch.compile make their kernels as shapes appear."""
+    for _ in range(2):
+        start = time.perf_counter()
+        for prompt in PROMPTS:
+            generate(prompt)
     return TOKENS * len(PROMPTS) / (time.perf_counter() - start)
 
 
-def eager_speed(export: Export, name: str) -> float:
+def torch_speed(export: Export, config_folder: str, **more: str) -> float:
+    """The weights are random, which does not change the time. As for the engine, the encoder is not timed."""
     import torch
-    from transformers import AutoModelForCausalLM
+    import transformers
 
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float16).cuda()
-    options = {"do_sample": False, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
-    return tokens_per_second(
-        lambda text: model.generate(torch.tensor([export.start_of(text)[0]]).cuda(), **options).cpu()
-    )
+    config = transformers.AutoConfig.from_pretrained(config_folder)
+    kind = "CausalLM" if export.encoder is None else "SpeechSeq2Seq" if export.hears else "Seq2SeqLM"
+    model = getattr(transformers, f"AutoModelFor{kind}").from_config(config, dtype=torch.float16).cuda().eval()
+    options = {"do_sample": False, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS, **more}
+
+    def generate(prompt: str) -> object:
+        tokens, fixed = export.start_of(prompt)
+        feed: Feed = {"decoder_input_ids" if fixed else "input_ids": torch.tensor([tokens]).cuda()}
+        if fixed:
+            hidden = torch.from_numpy(fixed["encoder_hidden_states"]).cuda().half()
+            feed["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(hidden)
+        # Whisper's own generate adds the detection of the language and of timestamps.
+        return transformers.GenerationMixin.generate(model, **feed, **options).cpu()
+
+    return tokens_per_second(generate)
 
 
 def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--device", default="cuda", help="as load takes it")
-    parser.add_argument("--torch", metavar="MODEL", help="the name or folder of the same causal model for Transformers")
+    parser.add_argument("--torch", metavar="FOLDER", help="only times, beside PyTorch on the config.json in FOLDER")
+    parser.add_argument("--compile", action="store_true", help="also beside torch.compile with a static cache")
     parser.add_argument("--flag", action="append", default=[], help="for trtmend, as in --flag=--fp16")
     given = parser.parse_args()
     export = Export(given.folder)
     with trtmend.load(export.path, sizes=export.sizes, device=given.device, flags=given.flag) as model:
-        verdicts = [verdict(export, model.sequence(), prompt) for prompt in PROMPTS]
-        print(f"{given.folder.name} on {model.device}: {verdicts.count('equal')} of {len(PROMPTS)} are equal")
-        for line in verdicts:
-            print(end="" if line == "equal" else f"  {line}\n")
+        title = " ".join([given.folder.name, *given.flag, "on", model.device])
         if given.torch:
             own = tokens_per_second(lambda prompt: list(export.generate(model.sequence(), prompt)))
-            print(f"{own:.0f} tokens a second, against {eager_speed(export, given.torch):.0f} in eager PyTorch")
+            eager = torch_speed(export, given.torch)
+            print(f"{title}: {own:.0f} tokens a second, {own / eager:.1f} times the {eager:.0f} of eager PyTorch")
+            if given.compile:
+                print(f"  torch.compile gives {torch_speed(export, given.torch, cache_implementation='static'):.0f}")
+            return 0
+        verdicts = [verdict(export, model.sequence(), prompt) for prompt in PROMPTS]
+    print(f"{title}: {verdicts.count('equal')} of {len(PROMPTS)} are equal")
+    for line in verdicts:
+        print(end="" if line == "equal" else f"  {line}\n")
     return any(line.startswith("DIFFERS") for line in verdicts)

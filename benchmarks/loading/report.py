@@ -28,6 +28,7 @@ from tools.paths import ROOT
 
 # A line, and whether it meets its goal.
 Lines = Iterator[tuple[str, bool]]
+DETECTOR = ROOT / "tests/corpus/nms_single_class"
 
 
 def check_against_original(case: Case, run: Callable[[Tensors], Tensors]) -> int:
@@ -45,11 +46,11 @@ def check_against_original(case: Case, run: Callable[[Tensors], Tensors]) -> int
     return len(case.samples())
 
 
-def results(case: Case, options: dict[str, Any]) -> Lines:
+def results(case: Case, flags: list[str], options: dict[str, Any]) -> Lines:
     seconds = []
     for _ in range(2):
         start = time.perf_counter()
-        model = trtmend.load(case.path, flags=case.flags(), inputs=case.path.parent / "samples", **options)
+        model = trtmend.load(case.path, flags=case.flags() + flags, inputs=case.path.parent / "samples", **options)
         seconds.append(time.perf_counter() - start)
     with model:
         names = [output.name for output in model.get_outputs()]
@@ -85,11 +86,12 @@ def show(title: str, lines: Lines) -> bool:
 def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("--cases", nargs="*", type=Path, default=[], help="to compare with their originals")
     parser.add_argument("--timed", nargs="*", type=Path, default=[], help="to time on the first row of a sample")
-    parser.add_argument("--served", type=Path, default=ROOT / "tests/corpus/nms_single_class", help="a detector")
+    parser.add_argument("--served", nargs="*", type=Path, default=[DETECTOR], help="detectors, for Triton")
     parser.add_argument("--triton", type=Path, default=triton_server.INSTALLED, help="where nvidia-pytriton lies")
     parser.add_argument("--device", default="cuda", help="as load takes it")
     parser.add_argument("--target", help="for --cases; by default as load chooses")
     parser.add_argument("--static-shapes", action="store_true", help="for --cases, so that outputs are padded")
+    parser.add_argument("--flag", action="append", default=[], help="for --cases, as in --flag=--verify-seconds=5")
     parser.add_argument("--calls", type=int, default=100_000, help="from the threads, for each form of their model")
     parser.add_argument("--cache", type=Path, help="keeps the engines for another run")
     given = parser.parse_args()
@@ -99,9 +101,11 @@ def main(parser: argparse.ArgumentParser) -> int:
     with tempfile.TemporaryDirectory() as folder:
         options = {"device": given.device, "cache": given.cache or Path(folder, "cache")}
         repair = {"target": given.target, "static_shapes": given.static_shapes}
-        parts = [(path.name, results(Case.load(path), options | repair)) for path in given.cases]
+        parts = [(path.name, results(Case.load(path), given.flag, options | repair)) for path in given.cases]
         parts += [(f"overhead on {path.name}", overhead(Case.load(path), options)) for path in given.timed]
         for form in ("padded", "plain") if given.calls else ():
             parts.append((f"8 threads, {form}", threads(given.calls, options | {"static_shapes": form == "padded"})))
-        parts.append(("Triton", served(Case.load(given.served), given.device, given.triton, Path(folder))))
+        for path in given.served:
+            work = Path(tempfile.mkdtemp(dir=folder))
+            parts.append((f"Triton, {path.name}", served(Case.load(path), given.device, given.triton, work)))
         return sum(not show(title, lines) for title, lines in parts) > 0
