@@ -7,6 +7,7 @@ twice what that changes. With --torch it times the engine beside eager PyTorch i
 
 import argparse
 import functools
+import itertools
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -36,6 +37,7 @@ PROMPTS = [
 ]
 CAUSAL = {"batch_size": 1, "sequence_length": (1, 1, 128), "past_sequence_length": (0, 64, 256)}
 WITH_ENCODER = {"batch_size": 1, "decoder_sequence_length": (1, 1, 8), "past_decoder_sequence_length": (0, 32, 128)}
+LATER = "decoder_with_past_model.onnx"
 Feed = dict[str, Any]
 Step = Callable[[Feed], Feed]
 
@@ -44,6 +46,7 @@ class Export:
     def __init__(self, folder: Path) -> None:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.path, self.encoder = folder / "model.onnx", None
+        self.folder = folder
         self.sizes: dict[str, Any] = CAUSAL
         if not self.path.exists():
             self.path = folder / "decoder_model_merged.onnx"
@@ -57,7 +60,10 @@ class Export:
                 # At a higher level ONNX Runtime rounds the activations of a four-bit product.
                 if attribute.name == "accuracy_level":
                     attribute.i = 0
-        self.session = ort.InferenceSession(model.SerializeToString())
+        options = ort.SessionOptions()
+        # Spinning threads would take the cores from the engine's side.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.session = ort.InferenceSession(model.SerializeToString(), options)
         self.names = {one.name for one in self.session.get_inputs()}
         self.start_of = functools.cache(self._start_of)
 
@@ -107,16 +113,52 @@ class Export:
         return step
 
 
-def verdict(export: Export, step: Step, prompt: str) -> str:
-    tokens, fixed = export.start_of(prompt)
-    pairs = zip(export.generate(export.original(), prompt), export.generate(step, prompt), strict=True)
-    for index, (want, got) in enumerate(pairs):
-        if want.argmax() != got.argmax():
-            gap = want.max() - want[got.argmax()]
-            rounding = np.abs(export.logits(export.original(), tokens, 0, fixed) - want).max()
+def split_steps(export: Export, options: Feed) -> Callable[[], Step]:
+    """From Optimum's two plain decoders: one for the first step, and one with a past for the others."""
+    sizes = {name: size for name, size in export.sizes.items() if not name.startswith("past")}
+    first = trtmend.load(export.folder / "decoder_model.onnx", sizes=sizes, **options | {"fixed_caches": False})
+    later = trtmend.load(export.folder / LATER, sizes=export.sizes | {"decoder_sequence_length": 1}, **options)
+    presents = [one.name for one in first.get_outputs()][1:]
+    first_names, later_names = ({one.name for one in model.get_inputs()} for model in (first, later))
+
+    def start() -> Step:
+        sequence, held = later.sequence(), {}
+
+        def step(feed: Feed) -> Feed:
+            if not held:
+                logits, *kept = first.run(None, {name: feed[name] for name in first_names}, keep=presents)
+                held.update(
+                    {name.replace("present", "past_key_values"): one for name, one in zip(presents, kept, strict=True)}
+                )
+                return {"logits": logits}
+            outputs = sequence({name: feed[name] for name in feed.keys() & later_names} | held)
+            for name in [name for name in held if ".decoder." in name]:
+                del held[name]
+            return outputs
+
+        return step
+
+    return start
+
+
+def greedy_texts(export: Export) -> dict[str, list[int]]:
+    """The original's tokens. They take minutes, so they are kept beside the model."""
+    file = export.folder / "greedy.json"
+    if not file.exists():
+        texts = {one: [int(row.argmax()) for row in export.generate(export.original(), one)] for one in PROMPTS}
+        file.write_text(json.dumps(texts))
+    return dict(json.loads(file.read_text()))
+
+
+def verdict(export: Export, step: Step, prompt: str, expected: list[int]) -> str:
+    for index, got in enumerate(export.generate(step, prompt)):
+        if got.argmax() != expected[index]:
+            want = next(itertools.islice(export.generate(export.original(), prompt), index, None))
+            tokens, fixed = export.start_of(prompt)
+            gap = want[expected[index]] - want[got.argmax()]
+            rounding = np.abs(export.logits(export.original(), tokens + expected[:index], 0, fixed) - want).max()
             kind = "tie" if gap <= 2 * rounding else "DIFFERS"
             return f"{kind} at token {index}: a gap of {gap:.3g}, and rounding of {rounding:.3g}"
-        tokens = [*tokens, int(want.argmax())]
     return "equal"
 
 
@@ -156,19 +198,26 @@ def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("--device", default="cuda", help="as load takes it")
     parser.add_argument("--torch", metavar="FOLDER", help="only times, beside PyTorch on the config.json in FOLDER")
     parser.add_argument("--compile", action="store_true", help="also beside torch.compile with a static cache")
+    parser.add_argument("--fixed-caches", action="store_true")
+    parser.add_argument("--split", action="store_true", help="Optimum's two plain decoders in place of the merged one")
     parser.add_argument("--flag", action="append", default=[], help="for trtmend, as in --flag=--fp16")
     given = parser.parse_args()
     export = Export(given.folder)
-    with trtmend.load(export.path, sizes=export.sizes, device=given.device, flags=given.flag) as model:
-        title = " ".join([given.folder.name, *given.flag, "on", model.device])
-        if given.torch:
-            own = tokens_per_second(lambda prompt: list(export.generate(model.sequence(), prompt)))
-            eager = torch_speed(export, given.torch)
-            print(f"{title}: {own:.0f} tokens a second, {own / eager:.1f} times the {eager:.0f} of eager PyTorch")
-            if given.compile:
-                print(f"  torch.compile gives {torch_speed(export, given.torch, cache_implementation='static'):.0f}")
-            return 0
-        verdicts = [verdict(export, model.sequence(), prompt) for prompt in PROMPTS]
+    options = {"device": given.device, "flags": given.flag, "fixed_caches": given.fixed_caches}
+    start = (
+        split_steps(export, options)
+        if given.split
+        else trtmend.load(export.path, sizes=export.sizes, **options).sequence
+    )
+    title = f"{given.folder.name} on {given.device}"
+    if given.torch:
+        own = tokens_per_second(lambda prompt: list(export.generate(start(), prompt)))
+        eager = torch_speed(export, given.torch)
+        print(f"{title}: {own:.0f} tokens a second, {own / eager:.1f} times the {eager:.0f} of eager PyTorch")
+        if given.compile:
+            print(f"  torch.compile gives {torch_speed(export, given.torch, cache_implementation='static'):.0f}")
+        return 0
+    verdicts = [verdict(export, start(), *text) for text in greedy_texts(export).items()]
     print(f"{title}: {verdicts.count('equal')} of {len(PROMPTS)} are equal")
     for line in verdicts:
         print(end="" if line == "equal" else f"  {line}\n")

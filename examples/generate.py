@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 folder, prompt, device = (*sys.argv[1:], "cuda")[:3]
 tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
 sizes = {"batch_size": (1, 1, 1), "sequence_length": (1, 1, 128), "past_sequence_length": (0, 64, 256)}
-model = trtmend.load(f"{folder}/model.onnx", sizes=sizes, device=device)
+model = trtmend.load(f"{folder}/model.onnx", sizes=sizes, fixed_caches=True, device=device)
 names = {spec.name for spec in model.get_inputs()}
 
 step = model.sequence()

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from cases import run_model
 from decoders import FRAMES, WIDTH, group_query_decoder, merged_decoder, plain_decoder
+from interfaces import parsed
 
 SIZES = "--sizes=batch=1:1:2,new=1:1:12,old=0:8:44"
 
@@ -130,3 +131,42 @@ def test_a_merged_decoder_has_no_output_larger_than_its_profile_implies(trtmend,
         outputs = run_model(trtmend.folder / "f.onnx", feed | {"s": np.array([uses_cache])})
         assert outputs["p"].size <= 2 * 31 * WIDTH
         assert outputs["r"].size <= frames.size
+
+
+@pytest.mark.parametrize("decoder", [plain_decoder, group_query_decoder])
+def test_fixed_caches_leave_only_the_new_tokens_to_vary(trtmend, decoder):
+    report = trtmend.build(decoder(trtmend.folder / "m.onnx"), "-o", "f.onnx", SIZES, "--fixed-caches")
+    assert (report["verification"]["verdict"], report["verification"]["decoding_steps"]) == ("equal", 32)
+    contract = report["contract"]
+    assert (contract["replayable"], contract["padding"], len(contract["profiles"])) == (True, [], 2)
+    assert contract["fixed_caches"]["masks"] == [{"input": "b", "axis": 1}]
+    shapes = {one["name"]: one["shape"] for one in contract["inputs"] + contract["outputs"]}
+    assert [shapes["b"][-1], shapes["c"][-2], shapes["p"][-2]] == 3 * [44 + 12]
+    assert trtmend.json("fix", "f.onnx", "-o", "again.onnx", "--target=rtx")["contract"]["caches"] == contract["caches"]
+
+
+def test_fixed_caches_ignore_what_lies_beyond_the_count_and_take_the_originals_samples(trtmend):
+    model = plain_decoder(trtmend.folder / "m.onnx")
+    past = np.random.default_rng(0).standard_normal((1, 2, WIDTH), np.float32)
+    feed = {"a": np.int64([[3, 1]]), "b": np.int64([[1, 0, 1, 1]]), "c": past, "d": -past, "e": np.int64([[2, 3]])}
+    np.savez(trtmend.folder / "step.npz", **feed)
+    report = trtmend.json("fix", model, "-o", "f.onnx", SIZES, "--fixed-caches", "--inputs=step.npz", "--target=10.7")
+    assert report["verification"]["given_inputs"] == 1
+
+    junk = np.full((1, 54, WIDTH), np.nan, np.float32)
+    padded = feed | {name: np.concatenate([feed[name], junk], 1) for name in "cd"}
+    padded |= {"b": np.pad(feed["b"], [(0, 0), (0, 52)], constant_values=7), "trtmend_cached_tokens": np.int32([[2]])}
+    got, want = run_model(trtmend.folder / "f.onnx", padded), run_model(model, feed)
+    np.testing.assert_allclose(got["y"], want["y"], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(got["p"][:, :4], want["p"], rtol=1e-4, atol=1e-4)
+    assert got["trtmend_cached_tokens_after"].item() == 4
+    wrong = run_model(trtmend.folder / "f.onnx", padded | {"trtmend_cached_tokens": np.int32([[-1]])})
+    assert np.isnan(wrong["y"]).all()
+
+
+def test_fixed_caches_need_a_cache_and_its_sizes(trtmend):
+    model = plain_decoder(trtmend.folder / "m.onnx")
+    assert "needs the sizes of" in trtmend.json("fix", model, "--fixed-caches", code=2)["error"]
+    other = "g (float[N] x) => (float[N] y) { y = Relu(x) }"
+    onnx.save(parsed(other), trtmend.folder / "other.onnx")
+    assert "has no cache" in trtmend.json("fix", "other.onnx", "--fixed-caches", code=2)["error"]

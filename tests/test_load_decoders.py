@@ -21,13 +21,14 @@ def _own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRTMEND_CACHE", str(tmp_path / "cache"))
 
 
-def on_cpu(path, sizes, target="rtx"):
-    return trtmend.load(path, sizes=sizes, device="cpu", target=target, verify_seconds=1)
+def on_cpu(path, sizes, target="rtx", **options):
+    return trtmend.load(path, sizes=sizes, device="cpu", target=target, verify_seconds=1, **options)
 
 
-def test_a_sequence_starts_with_empty_caches_and_feeds_them_back(tmp_path):
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_sequence_starts_with_empty_caches_and_feeds_them_back(tmp_path, is_fixed):
     path = group_query_decoder(tmp_path / "m.onnx")
-    step = on_cpu(path, SIZES).sequence()
+    step = on_cpu(path, SIZES, fixed_caches=is_fixed).sequence()
     tokens, caches = np.int64([[3, 1, 4], [1, 5, 9]]), dict.fromkeys("cd", np.zeros((2, 1, 0, WIDTH)))
     for total in range(3, 20):
         feed = {"a": tokens, "b": np.ones((2, total), np.int64)}
@@ -37,10 +38,11 @@ def test_a_sequence_starts_with_empty_caches_and_feeds_them_back(tmp_path):
         tokens, caches = want["y"][:, -1:].argmax(-1), {"c": want["p"], "d": want["r"]}
 
 
-@pytest.mark.parametrize("target", ["8.2", "rtx"])
-def test_an_encoders_cache_is_kept_from_the_first_step(tmp_path, target):
+@pytest.mark.parametrize(("target", "is_fixed"), [("8.2", False), ("rtx", False), ("rtx", True), ("10.7", True)])
+def test_an_encoders_cache_is_kept_from_the_first_step(tmp_path, target, is_fixed):
     path = merged_decoder(tmp_path / "m.onnx")
-    step = on_cpu(path, {"batch": 1, "frames": (4, FRAMES), "old": (0, 4, 30)}, target).sequence()
+    sizes = {"batch": 1, "frames": (4, FRAMES), "old": (0, 4, 30)}
+    step = on_cpu(path, sizes, target, fixed_caches=is_fixed).sequence()
     frames = np.random.default_rng(0).standard_normal((1, 9, WIDTH), np.float32)
     caches = {"c": np.zeros((1, 0, WIDTH)), "d": frames}
     for index in range(4):
@@ -57,6 +59,30 @@ def test_a_cache_that_cannot_be_empty_must_be_given(tmp_path):
         step(feed)
     step(feed | dict.fromkeys("cd", np.ones((1, 2, WIDTH), np.float32)))
     assert step.caches["c"].shape == (1, 3, WIDTH)
+
+
+def test_fixed_caches_can_be_given_gone_back_to_and_filled(tmp_path):
+    path = plain_decoder(tmp_path / "m.onnx")
+    step = on_cpu(path, SIZES | {"old": (0, 2, 4)}, fixed_caches=True).sequence()
+    caches = dict(zip("cd", np.random.default_rng(0).standard_normal((2, 1, 3, WIDTH), np.float32), strict=True))
+
+    def feed(old):
+        return {"a": np.int64([[old]]), "b": np.int64([[0] + [1] * old]), "e": np.int64([[old]])}
+
+    want = run_model(path, feed(3) | caches)
+    np.testing.assert_allclose(step(feed(3) | caches)["y"], want["y"], rtol=1e-4, atol=1e-4)
+    point = dict(step.caches)
+    with pytest.raises(trtmend.UsageError, match="'b' covers 4 tokens, and there are 5"):
+        step(feed(3))
+    want = run_model(path, feed(4) | {"c": want["p"], "d": want["r"]})
+    for _ in range(2):
+        np.testing.assert_allclose(step(feed(4))["y"], want["y"], rtol=1e-4, atol=1e-4)
+        with pytest.raises(trtmend.UsageError, match="the caches hold 5 tokens, and the model takes up to 4"):
+            step(feed(5))
+        step.caches = point
+    step.caches = {}
+    with pytest.raises(trtmend.UsageError, match="Give all caches, or none"):
+        step(feed(3) | {"c": caches["c"]})
 
 
 def test_a_model_without_a_cache_has_no_sequence():

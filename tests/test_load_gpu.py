@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import pytest
 import trtmend
+from cases import run_model
 from conftest import ROOT
 from decoders import plain_decoder
 from interfaces import BRIGHT, BRIGHT_SHAPES, COLUMNS, DOUBLED, assert_as_original, parsed, pixels, saved
@@ -111,13 +112,23 @@ def test_what_cannot_or_may_not_be_captured_is_enqueued(gpu, text, graphs, tries
     assert (gpu.calls["cuStreamBeginCapture"], gpu.calls["cuGraphLaunch"]) == (tries, 0)
 
 
-def test_tensorrt_rtx_is_asked_to_capture_by_itself(gpu, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "strategy"),
+    [
+        (DOUBLED, "WHOLE_GRAPH_CAPTURE"),
+        (POSITIVE, "DISABLED"),
+        (BRANCHING.replace("If(yes)", "If(is)").replace("{ y =", "{ s = ReduceSum(x)  is = IsNaN(s)  y ="), "DISABLED"),
+        ("g (float[N,4] x) => (float[N,4] y) { noise = RandomNormalLike(x)  y = Add(x, noise) }", "DISABLED"),
+        (None, "DISABLED"),
+    ],
+)
+def test_tensorrt_rtx_captures_only_a_run_that_is_known_to_repeat(gpu, monkeypatch, text, strategy):
     monkeypatch.delitem(sys.modules, "tensorrt")
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", runtime)
-    model = engine(DOUBLED, ROWS)
+    model = repaired_engine(text, ROWS, target="10.7", flags=["--no-verify"]) if text else engine(DOUBLED, ROWS)
     for _ in range(8):
         model(rows(2))
-    assert runtime.contexts[0].config.cuda_graph_strategy is runtime.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+    assert runtime.contexts[0].config.cuda_graph_strategy.name == strategy
     assert gpu.calls["cuStreamBeginCapture"] == 0
 
 
@@ -164,6 +175,26 @@ def test_a_decoders_caches_stay_on_the_gpu_and_its_steps_take_their_own_profile(
     assert runtime.contexts[0].active_optimization_profile == 1
     assert [(type(cache), cache.shape) for cache in step.caches.values()] == 2 * [(trtmend.GpuArray, (1, 4, 16))]
     assert [gpu.calls[f"cuMemcpy{way}Async"] for way in ("HtoD", "DtoD", "DtoH")] == [3, 0, 1]
+
+
+def test_the_steps_of_fixed_caches_replay_one_graph_and_move_all_caches_at_once(gpu, tmp_path):
+    path = plain_decoder(tmp_path / "m.onnx")
+    sizes = {"batch": 1, "new": (1, 1, 8), "old": (0, 4, 30)}
+    report = trtmend.fix(path, tmp_path / "f.onnx", target="10.7", sizes=sizes, fixed_caches=True, verify_seconds=1)
+    shapes = {"a": (1, 1), "e": (1, 1)}
+    profile = {name: [shape, shape, (1, 8)] for name, shape in shapes.items()}
+    profile |= {"b": 3 * [(1, 38)], "c": 3 * [(1, 38, 16)], "d": 3 * [(1, 38, 16)]}
+    model = engine(onnx.load(tmp_path / "f.onnx"), profile, contract=report)
+    texts = [(model.sequence(), dict.fromkeys("cd", np.zeros((1, 0, 16)))) for _ in range(2)]
+    for index in range(12):
+        for offset, (step, caches) in enumerate(texts):
+            feed = {"a": np.int64([[index + offset]]), "b": np.ones((1, index + 1), np.int64), "e": np.int64([[index]])}
+            gpu.calls.clear()
+            want = run_model(path, feed | caches)
+            np.testing.assert_allclose(step(feed)["y"], want["y"], rtol=1e-4, atol=1e-4)
+            caches.update(c=want["p"], d=want["r"])
+    assert [gpu.calls[name] for name in ("cuGraphLaunch", "cuMemcpyDtoDAsync", "cuMemAlloc")] == [1, 2, 0]
+    np.testing.assert_allclose(np.asarray(step.caches["c"])[:, :12], caches["c"], rtol=1e-4, atol=1e-4)
 
 
 def test_a_kept_output_feeds_the_next_call_without_a_copy_and_its_memory_is_used_again(gpu):

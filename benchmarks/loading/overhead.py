@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import onnx
 import trtmend
 from trtmend._runtime.library import find_library
 
@@ -80,7 +81,10 @@ def overhead(case: Case, options: dict[str, Any]) -> Iterator[tuple[str, bool]]:
     import torch
 
     feed = {name: np.ascontiguousarray(array[:1]) for name, array in case.samples()[0].items()}
-    model = trtmend.load(case.path, shapes={name: array.shape for name, array in feed.items()}, inputs=feed, **options)
+    proto = onnx.load(case.path)
+    for value in (*proto.graph.input, *proto.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    model = trtmend.load(proto, shapes={name: array.shape for name, array in feed.items()}, inputs=feed, **options)
     torch.cuda.set_device(model.device)
     tensors = {name: torch.from_numpy(array).cuda() for name, array in feed.items()}
     assert model.report and model.report.engine and model.report.engine.path  # noqa: PT018

@@ -46,6 +46,8 @@ struct BuilderSettings {
     bool uses_gpu = false;
     /// Those that have no field here or in the request. `trtmend flags` lists them.
     std::vector<TrtexecFlag> more_flags;
+    /// Where TensorRT-RTX keeps the kernels that it compiles when it loads an engine.
+    fs::path runtime_cache;
 
     bool uses_dla() const;
 };

@@ -31,6 +31,25 @@ struct CacheSpec {
     std::optional<size_t> axis;
 };
 
+struct InputAxis {
+    std::string input;
+    size_t axis = 0;
+};
+
+/// A decoder whose caches have one length in every step, beside a count of the tokens in them.
+struct FixedCaches {
+    std::vector<CacheSpec> caches;
+    /// The inputs that cover the cached tokens and the new ones. They have that length too.
+    std::vector<InputAxis> masks;
+    /// The largest count that a step may start from.
+    int64_t most_tokens = 0;
+    /// The most tokens that a step adds, and the axis that tells how many, unless that is constant.
+    int64_t added = 1;
+    std::optional<InputAxis> tokens;
+
+    int64_t length() const { return most_tokens + added; }
+};
+
 /// What a caller needs in order to use an engine, or a repaired model, as if it were the original.
 struct EngineContract {
     std::vector<TensorSpec> inputs;
@@ -49,6 +68,9 @@ struct EngineContract {
     /// The engine was saved without its weights.
     bool is_stripped = false;
     std::vector<CacheSpec> caches;
+    std::optional<FixedCaches> fixed_caches;
+    /// A CUDA graph of one run serves for any other with the same shapes.
+    bool is_replayable = false;
 };
 
 }  // namespace trtmend

@@ -110,6 +110,8 @@ struct Request {
     TritonBackend triton_backend = TritonBackend::Auto;
     /// Where a folder for DeepStream goes; empty for nowhere.
     fs::path deepstream;
+    /// Gives a decoder's caches one length for all steps, and adds a count of their tokens.
+    bool wants_fixed_caches = false;
 };
 
 }  // namespace trtmend

@@ -57,6 +57,15 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class FixedCaches:
+    """The caches have one length in all steps, and an input says how many tokens they hold."""
+
+    most_tokens: int
+    # The axis of the tokens, for each other input that has that length.
+    masks: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Contract:
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
@@ -68,6 +77,8 @@ class Contract:
     gpus: str = ""
     is_stripped: bool = False
     caches: list[Cache] = field(default_factory=list)
+    fixed_caches: FixedCaches | None = None
+    is_replayable: bool = False
 
 
 def parse_contract(fields: Any, origin: object) -> Contract:
@@ -84,6 +95,9 @@ def parse_contract(fields: Any, origin: object) -> Contract:
         padding = [decode(Padding, entry) for entry in fields["padding"]]
         others = [fields[key] for key in ("tied_axes", "builder", "gpus", "stripped")]
         others.append([Cache(one["input"], one["output"], one["axis"]) for one in fields["caches"]])
+        fixed = fields["fixed_caches"]
+        masks = {one["input"]: one["axis"] for one in fixed["masks"]} if fixed else {}
+        others += [fixed and FixedCaches(fixed["most_tokens"], masks), fields["replayable"]]
         return Contract(specs("inputs"), specs("outputs"), fields["hidden_outputs"], padding, profiles, *others)
     except (KeyError, TypeError, AttributeError) as error:
         advice = "Give the report of a fix or a build that succeeded, or build the engine again."

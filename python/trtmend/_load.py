@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from trtmend._runtime.engine import Settings
     from trtmend._runtime.model import Model
 
+KERNELS = "model.kernels"
+
 
 def gpu_index(device: str | int) -> int | None:
     match = re.fullmatch(r"cpu|cuda|(?:cuda:)?(\d+)", str(device))
@@ -133,7 +135,8 @@ def build_for(index: int, path: Path, root: Path, settings: Settings, options: d
     library = find_library("rtx" in str(options.get("target")))
 
     def make(folder: Path) -> Report:
-        report = build(path, folder / "model.engine", python=sys.executable, device=index, **options)
+        own: Any = {**options, "flags": [*options.get("flags", ()), f"--runtimeCacheFile={folder / KERNELS}"]}
+        report = build(path, folder / "model.engine", python=sys.executable, device=index, **own)
         if report.run is None or report.run.not_run:
             reason = report.run and report.run.not_run
             raise MissingError(f"the engine was not run ({reason}), so nothing shows it right. See 'trtmend doctor'.")
@@ -142,4 +145,5 @@ def build_for(index: int, path: Path, root: Path, settings: Settings, options: d
     machine = [library.name, gpu.name, os.environ.get("NVIDIA_TF32_OVERRIDE", "")]
     entry, report = cached(path, options, machine, root, make)
     # The engine is this user's own work, so any code in it can be trusted.
-    return open_engine(entry / "model.engine", index, None, replace(settings, allow_host_code=True), report)
+    settings = replace(settings, allow_host_code=True, kernels=entry / KERNELS)
+    return open_engine(entry / "model.engine", index, None, settings, report)

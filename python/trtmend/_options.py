@@ -27,6 +27,7 @@ class CommonOptions(TypedDict, total=False):
     sizes: Mapping[str, int | Sequence[int]]
     # By input name: a number, a bool, a list of them, or an .npy file.
     constants: Mapping[str, Any]
+    fixed_caches: bool
     # Any others, as on the command line.
     flags: Sequence[str]
 

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "analysis/analysis.h"
+#include "base/error.h"
 #include "base/text.h"
+#include "contract/contract.h"
 #include "ir/walk.h"
 
 namespace trtmend {
@@ -130,9 +132,33 @@ void add_encoder_caches(const Model& model, const Analysis& facts, std::vector<C
     }
 }
 
+/// They do not grow, so only the metadata tells them.
+std::vector<Cache> recorded_caches(const Model& model, const FixedCaches& fixed) {
+    const auto named = [](const Values& values, const std::string& name, size_t axis) {
+        const auto found = std::ranges::find(values, name, &Value::name);
+        if (found != values.end() && axis < (*found)->declared.shape.value_or(std::vector<DeclaredDim>(1)).size())
+            return *found;
+        throw bad_input("the model no longer has '{}' as its fixed caches had it. Start from the original.", name);
+    };
+    Expr added = fixed.added;
+    if (const auto& tokens = fixed.tokens)
+        added = Expr(Symbol{named(model.inputs(), tokens->input, tokens->axis),
+                            Symbol::Part::Dimension,
+                            tokens->axis,
+                            {1, fixed.added},
+                            Origin::InputDims});
+    std::vector<Cache> caches;
+    for (const auto& [input, output, axis] : fixed.caches) {
+        caches.push_back(
+            {named(model.inputs(), input, axis.value_or(0)), named(model.graph.outputs, output, 0), axis, added});
+    }
+    return caches;
+}
+
 }  // namespace
 
 std::vector<Cache> find_caches(const Model& model) {
+    if (const auto fixed = read_contract(model).fixed_caches) return recorded_caches(model, *fixed);
     std::vector<Cache> caches;
     // Most models have no such flow, and need not pay for an analysis.
     std::optional<Analysis> facts;

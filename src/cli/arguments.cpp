@@ -42,6 +42,7 @@ struct RawFlags {
     std::string other_model;
     std::string engine;
     std::string timing_cache;
+    std::string runtime_cache;
     std::vector<std::string> inputs;
     std::string format = "text";
     std::vector<std::string> pools;
@@ -241,6 +242,8 @@ private:
         command.add_option("--set", request_.constants, "NAME=VALUE: turn this input into a constant; may be repeated")
             ->take_all()
             ->allow_extra_args(false);
+        command.add_flag("--fixed-caches", request_.wants_fixed_caches,
+                         "Give a decoder's caches one length, so that each step has the same shapes");
         std::vector<std::string> formats{"text", "json"};
         if (has_findings) formats.emplace_back("sarif");
         command.add_option("--format", raw_.format, "Of the report")->check(CLI::IsMember(formats));
@@ -402,6 +405,7 @@ private:
 
     void add_run_flags(CLI::App& command, const std::string& about_tf32) {
         add_device_flags(command, about_tf32);
+        command.add_option("--runtimeCacheFile", raw_.runtime_cache, "TensorRT-RTX: keep its compiled kernels here");
         command.add_option("--save-outputs", raw_.saved_outputs, "A folder for the engine's outputs on --inputs");
     }
 
@@ -555,6 +559,7 @@ private:
 
         BuilderSettings& settings = request_.builder_settings;
         settings.timing_cache = raw_.timing_cache;
+        settings.runtime_cache = raw_.runtime_cache;
         if (!raw_.workspace.empty()) raw_.pools.insert(raw_.pools.begin(), "workspace:" + raw_.workspace);
         if (!raw_.pools.empty()) settings.memory_pools = parse_memory_pools(join(raw_.pools, ","));
         if (!raw_.previews.empty()) settings.previews = parse_previews(raw_.previews);

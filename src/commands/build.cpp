@@ -57,6 +57,7 @@ Attempt build_and_recover(BuildContext context, Prepared prepared) {
     fs::path& timing_cache = context.settings.timing_cache;
     if (timing_cache.empty() && found.is_python && !found.release.is_rtx && found.release.at_least(8, 0))
         timing_cache = scratch / "timings";
+    if (context.settings.runtime_cache.empty()) context.settings.runtime_cache = scratch / "kernels";
 
     const BuildPaths& paths = context.paths;
     Destinations& destinations = context.destinations;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "contract/caches_json.h"
 #include "io/shape_spec.h"
 
 namespace trtmend {
@@ -55,6 +56,9 @@ Contract read_contract(const Model& model) {
         for (const auto& one : list) contract.padding.push_back({one.at("output"), one.at("axis"), one.at("count")});
     });
     read_json("calibration", [&](const nlohmann::ordered_json& ranges) { ranges.get_to(contract.calibration); });
+    read_json("fixed_caches", [&](const nlohmann::ordered_json& json) {
+        contract.fixed_caches = fixed_caches_from(json, caches_from(json.at("caches")));
+    });
     return contract;
 }
 
@@ -75,6 +79,10 @@ void write_contract(Model& model, const Contract& contract) {
     write("guard", contract.is_guarded, "1");
     write("precision", contract.precision.is_reduced(), contract.precision.text());
     write("calibration", contract.precision.has_int8, compact(contract.calibration));
+    const FixedCaches fixed = contract.fixed_caches.value_or(FixedCaches{});
+    auto caches = fixed_caches_json(fixed);
+    caches["caches"] = caches_json(fixed.caches);
+    write("fixed_caches", contract.fixed_caches.has_value(), compact(caches));
 }
 
 std::string Precision::text() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "trtmend/engine_contract.h"
 #include "trtmend/padding.h"
 #include "trtmend/precision.h"
 #include "trtmend/profile.h"
@@ -15,6 +16,9 @@ namespace trtmend {
 constexpr std::string_view overflow_output = "trtmend_overflow";
 /// Where ONNX Runtime stops beyond an assumed bound. The name is what the user will see in the error.
 constexpr std::string_view overflow_node = "trtmend_overflow/a_size_exceeds_its_assumed_bound";
+/// Of a decoder with fixed caches: how many tokens they hold before a step, and after it.
+constexpr std::string_view cached_tokens_input = "trtmend_cached_tokens";
+constexpr std::string_view cached_tokens_output = "trtmend_cached_tokens_after";
 
 /// The lowest and the highest value of each input, by name.
 using ValueRanges = std::map<std::string, std::pair<double, double>>;
@@ -34,6 +38,7 @@ struct Contract {
     Precision precision;
     /// What an int8 model was calibrated on.
     ValueRanges calibration;
+    std::optional<FixedCaches> fixed_caches;
 
     Profile guarded_profile() const { return is_guarded ? profile : Profile{}; }
 };

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "contract/caches_json.h"
 #include "io/shape_spec.h"
 #include "system/files.h"
 
@@ -73,13 +74,13 @@ EngineContract contract_from(const Json& json, const fs::path& engine) {
                             .tied_axes = json.at("tied_axes"),
                             .builder = json.at("builder"),
                             .gpus = json.at("gpus"),
-                            .is_stripped = json.at("stripped")};
+                            .is_stripped = json.at("stripped"),
+                            .caches = caches_from(json.at("caches")),
+                            .is_replayable = json.at("replayable")};
     for (const Json& one : json.at("padding"))
         contract.padding.push_back({one.at("output"), one.at("axis"), one.at("count")});
-    for (const Json& one : json.at("caches")) {
-        contract.caches.push_back({one.at("input"), one.at("output")});
-        if (!one.at("axis").is_null()) contract.caches.back().axis = one.at("axis").get<size_t>();
-    }
+    if (const Json& fixed = json.at("fixed_caches"); !fixed.is_null())
+        contract.fixed_caches = fixed_caches_from(fixed, contract.caches);
     for (const Json& one : json.at("profiles")) contract.profiles.push_back(profile_from_json(one.dump()));
     return contract;
 }
@@ -94,7 +95,7 @@ Json json_in_name(std::string_view from_mark) {
 }  // namespace
 
 EngineContract contract_between(const Model& original, const Model& model, const std::vector<std::string>& exposed) {
-    EngineContract contract{.padding = read_contract(model).padding};
+    EngineContract contract{.padding = read_contract(model).padding, .fixed_caches = read_contract(model).fixed_caches};
     for (const Value* input : original.inputs()) contract.inputs.push_back(spec_of(*input, {}));
     for (const Value* output : model.graph.outputs) {
         const std::string& name = output->name;
@@ -129,9 +130,6 @@ std::string contract_to_json(const EngineContract& contract) {
     Json padding = Json::array();
     for (const auto& [output, axis, count] : contract.padding)
         padding.push_back({{"output", output}, {"axis", axis}, {"count", count}});
-    Json caches = Json::array();
-    for (const auto& [input, output, axis] : contract.caches)
-        caches.push_back({{"input", input}, {"output", output}, {"axis", axis ? Json(*axis) : Json()}});
     Json profiles = Json::array();
     for (const Profile& profile : contract.profiles) profiles.push_back(Json::parse(profile_to_json(profile)));
     const Json json{{"format", engine_contract_format},
@@ -139,7 +137,9 @@ std::string contract_to_json(const EngineContract& contract) {
                     {"outputs", specs_json(contract.outputs)},
                     {"hidden_outputs", contract.hidden_outputs},
                     {"padding", padding},
-                    {"caches", caches},
+                    {"caches", caches_json(contract.caches)},
+                    {"fixed_caches", contract.fixed_caches ? fixed_caches_json(*contract.fixed_caches) : Json()},
+                    {"replayable", contract.is_replayable},
                     {"profiles", profiles},
                     {"tied_axes", contract.tied_axes},
                     {"builder", contract.builder},

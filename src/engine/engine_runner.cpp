@@ -36,6 +36,7 @@ std::vector<std::string> worker_command(const Installation& installation, const 
                        {"engine", spec.engine.string()},
                        {"options", options},
                        {"weights", has_option("STRIP_PLAN") ? spec.model.string() : ""},
+                       {"runtime_cache", settings.runtime_cache.string()},
                        {"plugins", settings.plugins},
                        {"device", settings.device ? Json(*settings.device) : Json()}};
     return install_worker(installation.program, dump(request), scratch);

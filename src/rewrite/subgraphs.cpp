@@ -169,15 +169,16 @@ Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* fir
                          const std::function<Value*(Emitter&, Value*, Value*)>& update, bool stays_rolled) {
     if (largest < 1) return first;
     const auto highest = std::bit_floor(static_cast<uint64_t>(largest));
-    Value* first_power = e.integer(is_rising ? 1 : static_cast<int64_t>(highest));
+    Ints powers;
+    for (uint64_t power = 1; power <= highest; power *= 2) powers.push_back(static_cast<int64_t>(power));
+    if (!is_rising) std::ranges::reverse(powers);
+    Value* table = e.ints(powers);
     // The condition keeps TensorRT from unrolling it.
-    Node& loop =
-        make_loop(e, e.integer(std::countr_zero(highest) + 1), stays_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
+    Node& loop = make_loop(e, e.integer(std::ssize(powers)), stays_rolled ? e.scalar(DataType::Bool, 1) : nullptr);
     const Carried value = add_carried(loop, first, type);
-    const Carried power = add_carried(loop, first_power, DataType::Int64);
-    Emitter turn = Emitter::at_end(loop.subgraph("body"));
-    set_next(value, update(turn, value.inside, power.inside));
-    set_next(power, turn.op(is_rising ? "Mul" : "Div", {power.inside, turn.integer(2)}));
+    Graph& body = loop.subgraph("body");
+    Emitter turn = Emitter::at_end(body);
+    set_next(value, update(turn, value.inside, turn.gather(table, turn.to_scalar(body.inputs[0]))));
     return value.result;
 }
 

@@ -34,7 +34,8 @@ void set_graph_output(Graph& graph, size_t index, Value* value, DataType type);
 
 /// Updates `first` once for each power of two up to `largest`, from the lowest or the highest. `update` gets the value
 /// and the power, an int64 scalar. As a Loop, since TensorRT 8 takes minutes to compile such a chain written out.
-/// Unless it `stays_rolled`, TensorRT may still do that itself.
+/// Unless it `stays_rolled`, TensorRT may still do that itself. The Loop carries no lone number, which TensorRT may
+/// update twice in one turn.
 Value* for_powers_of_two(Emitter& e, int64_t largest, bool is_rising, Value* first, DataType type,
                          const std::function<Value*(Emitter&, Value*, Value*)>& update, bool stays_rolled = true);
 

@@ -19,6 +19,8 @@ constexpr float gpu_bias_for_each_term = 0x1p-27F;
 constexpr float gpu_fp32_step = 4 * fp32_step;
 constexpr float smallest_fp16 = 0x1p-24F;
 constexpr float approximation_error = 0x1p-22F;
+/// FP32's rounding of a position halfway along an axis, against the axis's length.
+constexpr float position_step = 0x1p-25F;
 constexpr float int8_steps = 127;
 /// A channel's largest weight is about four times a typical one.
 constexpr float int8_weight_step = 1.0F / 40;
@@ -75,7 +77,7 @@ struct Disturbance {
     }
 
     void plan(float operand) {
-        const float terms = has(noise_role::blended) ? 0 : operand;
+        const float terms = has(noise_role::blended | noise_role::interpolated) ? 0 : operand;
         float half = settings.half_step;
         if (has(noise_role::becomes_fp16)) half = fp16_step;
         if (has(noise_role::becomes_bf16)) half = bf16_step;
@@ -91,6 +93,7 @@ struct Disturbance {
         if (has(noise_role::ranked)) least = 1e-30F;
         if (has(noise_role::approximated)) least = approximation_error;
         if (has(noise_role::blended)) least = fine * std::max(operand, largest_entry());
+        if (has(noise_role::interpolated)) least = operand * position_step;
         if (has(noise_role::factor) && settings.has_tf32 != 0) {
             coarse = std::max(coarse, fp16_step);
             bias = tf32_bias;

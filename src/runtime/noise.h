@@ -35,6 +35,9 @@ constexpr int64_t becomes_bf16 = 256;
 /// The result of a long algorithm such as the FFT, whose error follows its largest entry. In place of a number of
 /// terms, the last operand has the size of the terms that may cancel in it.
 constexpr int64_t blended = 512;
+/// An interpolated value, whose position in the input is rounded. The last operand is how far it would move if that
+/// position were off by the axis's whole length.
+constexpr int64_t interpolated = 1024;
 }  // namespace noise_role
 
 /// The largest relative error of one rounding.

@@ -1,6 +1,7 @@
 #include "stages/deploy.h"
 
 #include "analysis/caches.h"
+#include "analysis/replay.h"
 #include "base/error.h"
 #include "contract/engine_contract.h"
 #include "deploy/deepstream.h"
@@ -68,6 +69,7 @@ EngineContract contract_of_model(const Source& source, const Model& model) {
     if (read_contract(model).is_guarded) contract.tied_axes = source.assumptions.tied_names;
     for (const Cache& cache : find_caches(source.model()))
         contract.caches.push_back({cache.input->name, cache.output->name, cache.axis});
+    contract.is_replayable = is_replayable(model);
     return contract;
 }
 

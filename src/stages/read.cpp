@@ -8,9 +8,11 @@
 #include "engine/trtexec_flags.h"
 #include "io/axis_sizes.h"
 #include "precision/layer_types.h"
+#include "rewrite/constant_branches.h"
 #include "rewrite/edit.h"
 #include "samples/reader.h"
 #include "stages/adapt.h"
+#include "stages/fixed_caches.h"
 #include "stages/precision_flags.h"
 #include "system/machine.h"
 #include "verify/decoder_sizes.h"
@@ -124,6 +126,23 @@ void drop_constants(Source& source, const Model& model, std::vector<Profile>& pr
     }
 }
 
+/// Returns whether the model has changed.
+bool use_fixed_caches(Source& source, Model& model, std::vector<Profile>& profiles) {
+    // An If on a constant would hide how the caches flow.
+    if (!source.request.constants.empty()) inline_constant_branches(model);
+    if (!fix_cache_lengths(model, hull_of(profiles, source.request.used_profile))) return false;
+    source.contract.fixed_caches = read_contract(model).fixed_caches;
+    for (Profile& profile : profiles) fit_to_fixed_caches(model, profile);
+    for (auto* samples : {&source.samples, &source.calibration_samples}) {
+        for (Sample& sample : *samples) fit_to_fixed_caches(model, sample);
+    }
+    const FixedCaches& fixed = source.contract.fixed_caches.value();
+    source.notes.push_back(fmt::format(
+        "The caches and their masks have the length {}. Give '{}', from 0 to {}, to say how many tokens they hold.",
+        fixed.length(), cached_tokens_input, fixed.most_tokens));
+    return true;
+}
+
 void check_sizes_of(const Sample& sample, const Source& source, const std::vector<Profile>& profiles) {
     const auto holds_it = [&](const Profile& profile) { return !outside_profile(sample, profile); };
     if (std::ranges::none_of(profiles, holds_it)) {
@@ -172,7 +191,8 @@ Source read_source(const Request& request, const ModelFile& file, const Profile&
 
     const auto lacks_rank = [](const Value* input) { return !input->declared.shape; };
     const bool may_change = !request.constants.empty() || !(request.input_formats + request.output_formats).empty() ||
-                            !request.layers.empty() || std::ranges::any_of(given.inputs(), lacks_rank);
+                            !request.layers.empty() || request.wants_fixed_caches ||
+                            std::ranges::any_of(given.inputs(), lacks_rank);
     std::unique_ptr<Model> copy = may_change ? given.clone() : nullptr;
     bool has_changed = copy && apply_flags(source, *copy);
     if (copy) drop_constants(source, *copy, profiles);
@@ -180,6 +200,8 @@ Source read_source(const Request& request, const ModelFile& file, const Profile&
     has_changed |= copy && declare_ranks(*copy, typed, {});
     read_samples(source, copy ? *copy : given, typed);
     has_changed |= copy && declare_ranks(*copy, {}, source.samples);
+    has_changed |= request.wants_fixed_caches && use_fixed_caches(source, *copy, profiles);
+    source.request.wants_static_shapes |= source.contract.fixed_caches.has_value();
     if (has_changed) {
         tidy(*copy);
         finish_editing(*copy);

@@ -4,6 +4,7 @@
 
 #include "analysis/interface.h"
 #include "base/text.h"
+#include "contract/contract.h"
 
 namespace trtmend {
 namespace {
@@ -61,7 +62,8 @@ std::vector<Profile> prompt_and_step(const Model& model, const Profile& whole) {
     const Sizes opt = space->sizes_at(whole, &InputRange::opt);
     const Sizes max = space->sizes_at(whole, &InputRange::max);
     const int64_t longest = space->new_tokens(max);
-    if (space->new_tokens(min) != 1 || longest == 1 || space->size_of(Past, max) == 0) return {whole};
+    const bool has_past = space->size_of(Past, max) > 0 || read_contract(model).fixed_caches;
+    if (space->new_tokens(min) != 1 || longest == 1 || !has_past) return {whole};
 
     const auto with = [&](const Sizes& base, int64_t past, int64_t fresh) {
         Sizes sizes = space->with_tokens(base, past, fresh);

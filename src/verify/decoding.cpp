@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/interface.h"
+#include "contract/contract.h"
 #include "system/deadline.h"
 #include "verify/generator.h"
 
@@ -40,7 +41,8 @@ public:
         const Sizes max = generator_.at(&InputRange::max);
         const int64_t least = space.size_of(Past, min);
         const int64_t room = space.size_of(Past, max);
-        has_fixed_length_ = space.group_with(Total) != nullptr && least == room && space.size_of(Total, max) <= room;
+        has_fixed_length_ =
+            counted_ || (space.group_with(Total) != nullptr && least == room && space.size_of(Total, max) <= room);
         step_tokens_ = space.group_with(New) != nullptr ? 1 : space.new_tokens(min);
         // Where the profile has no empty cache, the prompt is not compared, and only fills the cache.
         prompt_tokens_ = least > 0 && !has_fixed_length_
@@ -56,10 +58,14 @@ public:
             if (slot.part == Symbol::Part::Dimension) size = start->inputs.at(slot.input->name).dims.at(slot.index);
         }
         seen_ = (has_fixed_length_ ? 0 : space_.size_of(Past, sizes_)) + space_.new_tokens(sizes_);
+        if (counted_) seen_ += start->inputs.at(std::string(cached_tokens_input)).integer_at(0);
         return *start;
     }
 
-    bool is_full() const { return has_fixed_length_ && seen_ + step_tokens_ > space_.size_of(Total, sizes_); }
+    bool is_full() const {
+        if (counted_) return seen_ > counted_->most_tokens;
+        return has_fixed_length_ && seen_ + step_tokens_ > space_.size_of(Total, sizes_);
+    }
 
     Sample after(const Sample& last, const Tensors& outputs) {
         Tensors kept = last.inputs;
@@ -79,13 +85,21 @@ public:
     }
 
 private:
+    static bool is_count(const Value& input) { return input.name == cached_tokens_input; }
+
+    bool is_mask(const Value& input) const {
+        return counted_ ? std::ranges::count(counted_->masks, input.name, &InputAxis::input) > 0
+                        : space_.has_axis(input, Total);
+    }
+
     int64_t limit_of(const Value& input) const { return index_limit(input, space_.facts, sizes_).value_or(0); }
 
     /// The input that picks from as many entries as an output scores, or else the first that picks from any.
     const Value* find_tokens() const {
         Values indices = space_.model.inputs();
-        std::erase_if(indices,
-                      [&](const Value* input) { return !is_integer(input->declared.type) || limit_of(*input) < 1; });
+        std::erase_if(indices, [&](const Value* input) {
+            return !is_integer(input->declared.type) || is_count(*input) || limit_of(*input) < 1;
+        });
         for (const Value* output : space_.model.graph.outputs) {
             const Shape shape = space_.facts[output].shape.value_or(Shape{});
             const auto scored = std::ranges::find_if(
@@ -100,7 +114,7 @@ private:
     }
 
     bool holds_positions(const Value& input) const {
-        if (!is_integer(input.declared.type) || &input == tokens_ || space_.has_axis(input, Total)) return false;
+        if (!is_integer(input.declared.type) || &input == tokens_ || is_count(input) || is_mask(input)) return false;
         const bool has_one_for_each_token =
             space_.has_axis(input, New) ||
             (tokens_ != nullptr && space_.facts[&input].shape == space_.facts[tokens_].shape);
@@ -112,7 +126,7 @@ private:
         const Values inputs = space_.model.inputs();
         const Value& input = **std::ranges::find(inputs, name, &Value::name);
         return &input == tokens_ || is_switch(input) || holds_positions(input) || space_.has_axis(input, New) ||
-               space_.has_axis(input, Total);
+               is_mask(input) || is_count(input);
     }
 
     Sample make(int64_t fresh, Tensors kept, const Ints& chosen) {
@@ -138,8 +152,9 @@ private:
             return Tensor::of_integers(type, dims, values);
         };
         if (is_switch(input)) return filled([&](int64_t) { return seen_ > 0; });
+        if (is_count(input)) return filled([&](int64_t) { return seen_; });
         if (holds_positions(input)) return filled([&](int64_t i) { return seen_ + i % fresh; });
-        if (space_.has_axis(input, Total) && !is_float(type))
+        if (is_mask(input) && !is_float(type))
             return filled([&](int64_t i) { return i % dims.back() < seen_ + fresh; });
         if (&input == tokens_ && !chosen.empty())
             return filled([&](int64_t i) { return chosen[i / fresh % chosen.size()] % limit_of(input); });
@@ -147,11 +162,12 @@ private:
     }
 
     const InputSpace& space_;
+    std::optional<FixedCaches> counted_ = read_contract(space_.model).fixed_caches;
     Generator generator_;
     Sizes sizes_;
     /// Null for a model that takes embeddings.
     const Value* tokens_ = nullptr;
-    /// Whether the caches have room for all tokens from the start, and a mask says how much of it is filled.
+    /// Whether the caches have room for all tokens from the start, and a mask or a count says how much of it is filled.
     bool has_fixed_length_ = false;
     int64_t prompt_tokens_ = 1;
     int64_t step_tokens_ = 1;

@@ -60,6 +60,19 @@ Value* largest_term_of_determinant(Emitter& e, const Node& node) {
         "Pow", {e.op("ReduceMax", {sizes}, {{"keepdims", int64_t{0}}}), e.cast(count_terms(e, node), DataType::Float)});
 }
 
+/// The mean difference between neighbours times the length of their axis, summed over the axes that are resized.
+Value* slope_over_axes(Emitter& e, Value* input, const Shape& shape, const std::optional<Shape>& resized) {
+    Value* x = e.cast(input, DataType::Float);
+    Value* sum = e.real(0);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (resized && resized->size() == shape.size() && (*resized)[axis] == shape[axis]) continue;
+        Value* steps = e.sub(e.slice(x, axis, 1, INT32_MAX), e.slice(x, axis, 0, -1));
+        Value* length = e.to_scalar(e.cast(e.length(x, axis), DataType::Float));
+        sum = e.add(sum, e.mul(e.op("ReduceL1", {steps}, {{"keepdims", int64_t{0}}}), length));
+    }
+    return e.div(sum, e.cast(e.op("Size", {x}), DataType::Float));
+}
+
 class NoiseWriter {
 public:
     explicit NoiseWriter(Model& model) : model_(model), facts_(model), nodes_(all_nodes(model.graph)) {
@@ -136,6 +149,7 @@ private:
     }
 
     void disturb_arithmetic(Node& node) {
+        const Shape own_shape = facts_[node.input(0)].shape.value_or(Shape{});
         std::vector<size_t> exact_operands = size_operands(node);
         // ONNX Runtime must know the shape of this bias, and cannot tell it behind the noise.
         if (is_packed_product(node)) exact_operands.push_back(5);
@@ -152,7 +166,10 @@ private:
             if (node.is("AveragePool") || node.is("LpPool"))
                 terms = e.real(static_cast<double>(element_count(node.integers("kernel_shape")).value_or(0)));
             if (node.is("Det")) terms = largest_term_of_determinant(e, node);
+            const bool interpolates = is_one_of(node.op, {"Resize", "Upsample"});
+            if (interpolates) terms = slope_over_axes(e, node.input(0), own_shape, facts_[result].shape);
             const int64_t roles = noise_role::rounded | (is_approximated(node) ? noise_role::approximated : 0) |
+                                  (interpolates ? noise_role::interpolated : 0) |
                                   (sums_products(node) ? noise_role::product : 0) |
                                   (is_one_of(node.op, {"DFT", "STFT", "Det"}) ? noise_role::blended : 0);
             e.replace(*result, disturbed(e, exact, *result, roles, terms));

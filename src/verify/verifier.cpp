@@ -98,12 +98,13 @@ bool takes_images(const Sample& sample) {
 class Exploration {
 public:
     Exploration(Comparison& comparison, const Candidate& candidate, const InputSpace& space, const Profile& range,
-                Seconds time_budget)
+                Seconds time_budget, bool may_overrun)
         : comparison_(comparison),
           candidate_(candidate),
           space_(space),
           generator_(space, range),
-          deadline_(Clock::now() + time_budget) {}
+          deadline_(Clock::now() + time_budget),
+          last_chance_(may_overrun ? time_after(shortest_time_limit) : Clock::now()) {}
 
     std::string last_failure = "the time budget is zero";
 
@@ -139,6 +140,7 @@ public:
 
 private:
     bool may_go_on() {
+        if (Clock::now() >= deadline_ && comparison_.lacks_evidence()) deadline_ = last_chance_;
         comparison_.result.ran_out_of_time = Clock::now() >= deadline_;
         return !comparison_.is_different() && !comparison_.result.ran_out_of_time;
     }
@@ -180,6 +182,8 @@ private:
     const InputSpace& space_;
     Generator generator_;
     std::chrono::time_point<Clock, Seconds> deadline_;
+    /// Where a decoder's steps have used up the time, an output that they leave unproven still gets some inputs.
+    Clock::time_point last_chance_;
 };
 
 }  // namespace
@@ -245,7 +249,7 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
     if (comparison.is_different()) return comparison.conclude();
 
     const Seconds left = decoded.empty() ? whole_budget : Seconds(whole_budget - (Clock::now() - start));
-    Exploration exploration(comparison, candidate, space, range, left);
+    Exploration exploration(comparison, candidate, space, range, left, !decoded.empty() && whole_budget > Seconds(0));
     if (candidate.tolerance.arithmetic.has_clipping && !given.empty()) {
         exploration.with_values_of(given);
     } else {

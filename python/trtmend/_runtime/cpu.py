@@ -10,11 +10,20 @@ from trtmend._contract import Profile
 from trtmend._errors import Error, UsageError
 from trtmend._imports import require
 from trtmend._padding import OVERFLOW, overflow_error
-from trtmend._runtime.backend import Place
+from trtmend._runtime.backend import NEXT_CACHES, Bundle, Place
 from trtmend._runtime.dtypes import dtype_of
 from trtmend._runtime.tensors import Tensor
 
 FATAL = 4
+
+
+class CpuBundle:
+    def __init__(self, arrays: Mapping[str, Tensor], outputs: Mapping[str, str]) -> None:
+        self.arrays, self.outputs = arrays, outputs
+        self.shapes = {name: array.shape for name, array in arrays.items()}
+
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(self.arrays)
 
 
 class CpuBackend:
@@ -40,12 +49,24 @@ class CpuBackend:
             for side in (self.session.get_inputs(), self.session.get_outputs())
         )
 
-    def run(self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place]) -> dict[str, Tensor]:
+    def bundle(self, tensors: Mapping[str, Tensor], outputs: Mapping[str, str]) -> Bundle:
+        return CpuBundle(tensors, outputs)
+
+    def run(
+        self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place], caches: Bundle | None = None
+    ) -> dict[str, Any]:
+        if not isinstance(caches, CpuBundle):
+            return self.infer(list(places), inputs)
+        results = self.infer([*places, *caches.outputs.values()], {**inputs, **caches.arrays})
+        arrays = {name: results.pop(output) for name, output in caches.outputs.items()}
+        return {**results, NEXT_CACHES: CpuBundle(arrays, caches.outputs)}
+
+    def infer(self, names: list[str], inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         session = self.session
         if session is None:
             raise UsageError("this model is closed. Load it again.")
         try:
-            return dict(zip(places, session.run(list(places), inputs)))
+            return dict(zip(names, session.run(names, inputs)))
         except Exception as error:
             if OVERFLOW + "/" in str(error):
                 raise overflow_error() from error

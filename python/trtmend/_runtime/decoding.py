@@ -23,19 +23,30 @@ class Decoding:
         self._specs = {spec.name: spec for spec in model.get_inputs()}
         self._kept = [cache.output for cache in caches]
         self._others = [spec.name for spec in model.get_outputs() if spec.name not in self._kept]
-        # By the names of their inputs. No call changes one, so a copy of this dict is a point to go back to.
-        self.caches: dict[str, Any] = {}
+        self._held: dict[str, Any] = {}
+
+    @property
+    def caches(self) -> dict[str, Any]:
+        """By the names of their inputs. No call changes one, so a copy of this dict is a point to go back to."""
+        return self._held
+
+    @caches.setter
+    def caches(self, caches: Mapping[str, Any]) -> None:
+        self._held = dict(caches)
 
     def __call__(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         """Takes the inputs that are no caches, and returns those outputs. A cache among them replaces the kept one."""
-        feed = {**self.caches, **(inputs or {}), **named}
+        feed = {**self._held, **(inputs or {}), **named}
         feed.update({one.input: self._empty(one, feed) for one in self._caches if one.input not in feed})
-        results = self._model.run(self._others + self._kept, feed, keep=self._kept)
+        results = self._run(feed)
         for cache, result in zip(self._caches, results[len(self._others) :]):
             # An encoder's cache comes only from the first step.
             is_absent = cache.axis is None and 0 in result.shape
-            self.caches[cache.input] = feed[cache.input] if is_absent else result
+            self._held[cache.input] = feed[cache.input] if is_absent else result
         return dict(zip(self._others, results))
+
+    def _run(self, feed: dict[str, Any]) -> list[Any]:
+        return self._model.run(self._others + self._kept, feed, keep=self._kept)
 
     def _empty(self, cache: Cache, feed: Mapping[str, Any]) -> Any:
         spec = self._specs[cache.input]

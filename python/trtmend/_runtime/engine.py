@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from trtmend._contract import Contract
+from trtmend._contract import Contract, read_bytes
 from trtmend._errors import MissingError, UsageError
 from trtmend._options import File
-from trtmend._runtime.backend import Place
+from trtmend._runtime.backend import Bundle, Place
 from trtmend._runtime.cuda import Gpu, release
+from trtmend._runtime.gpu_bundle import GpuBundle, packed
 from trtmend._runtime.lane import Lane
 from trtmend._runtime.library import Library
 from trtmend._runtime.ports import ports_of, profiles_of
@@ -26,6 +28,8 @@ class Settings:
     cuda_graphs: bool
     allow_host_code: bool
     plugins: Sequence[File]
+    # Those that TensorRT-RTX has compiled for this engine before.
+    kernels: Path | None = None
 
 
 def refusal(path: object, library: Library, gpu: Gpu, contract: Contract | None) -> UsageError:
@@ -72,25 +76,33 @@ class EngineBackend:
             self.parts.append(engine)
             self.ports = ports_of(library.trt, engine)
             self.profiles = profiles_of(engine, self.ports)
+            # TensorRT-RTX replays even a run whose sizes depend on data, and then returns wrong values. Elsewhere the
+            # capture of such a run fails, so an engine without a contract may try.
+            replays = settings.cuda_graphs and (contract.is_replayable if contract else not library.is_rtx)
+            config = self.runtime_config(library, engine, replays, settings.kernels) if library.is_rtx else None
             for _ in range(settings.contexts):
-                self.add_lane(library, engine, settings.cuda_graphs)
+                self.add_lane(library, engine, config, replays and not library.is_rtx)
         types: dict[str, np.dtype[Any] | None] = {name: port.dtype for name, port in self.ports.items()}
         self.input_types = {name: kind for name, kind in types.items() if self.ports[name].is_input}
         self.output_types = {name: kind for name, kind in types.items() if not self.ports[name].is_input}
 
-    def add_lane(self, library: Library, engine: Any, cuda_graphs: bool) -> None:
-        # TensorRT-RTX compiles faster kernels as shapes repeat, so only it knows when to capture them. Nothing promises
-        # that it notices new values in a shape tensor.
-        if library.is_rtx and cuda_graphs and not any(port.is_on_host for port in self.ports.values()):
-            config = engine.create_runtime_config()
+    def runtime_config(self, library: Library, engine: Any, replays: bool, kernels: Path | None) -> Any:
+        config = engine.create_runtime_config()
+        # TensorRT-RTX compiles faster kernels as shapes repeat, so only it knows when to capture them.
+        if replays:
             config.cuda_graph_strategy = library.trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
-            self.parts.append(config)
-            context = engine.create_execution_context(config)
-        else:
-            context = engine.create_execution_context()
+        cache = config.create_runtime_cache()
+        if kernels is not None and kernels.exists():
+            cache.deserialize(read_bytes(kernels))  # After an update of the driver it refuses them, and compiles anew.
+        config.set_runtime_cache(cache)
+        self.parts += [cache, config]
+        return config
+
+    def add_lane(self, library: Library, engine: Any, config: Any, captures: bool) -> None:
+        context = engine.create_execution_context(config) if config else engine.create_execution_context()
         if context is None:
             raise MissingError(f"TensorRT could not prepare a run, and may lack GPU memory: {library.complaint()}")
-        lane = Lane(library, self.gpu, context, self.ports, cuda_graphs and not library.is_rtx)
+        lane = Lane(library, self.gpu, context, self.ports, captures)
         self.parts.append(lane)
         self.idle.append(lane)
         self.lane_count += 1
@@ -100,7 +112,14 @@ class EngineBackend:
         inputs, outputs = ([self.ports[name].spec for name in side] for side in (self.input_types, self.output_types))
         return Contract(inputs, outputs)
 
-    def run(self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place]) -> dict[str, Tensor]:
+    def bundle(self, tensors: Mapping[str, Tensor], outputs: Mapping[str, str]) -> Bundle:
+        with self.gpu:
+            return packed(self.gpu, tensors, outputs)
+
+    def run(
+        self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place], caches: Bundle | None = None
+    ) -> dict[str, Any]:
+        assert caches is None or isinstance(caches, GpuBundle)
         with self.change:
             while not self.idle and not self.is_closed:
                 self.change.wait()
@@ -110,7 +129,7 @@ class EngineBackend:
             lane = self.idle.pop()
         try:
             with self.gpu:
-                return lane.run(inputs, profile, places)
+                return lane.run(inputs, profile, places, caches)
         finally:
             with self.change:
                 self.idle.append(lane)

@@ -9,7 +9,7 @@ import numpy as np
 
 from trtmend._contract import Contract, Profile, TensorSpec
 from trtmend._errors import UsageError
-from trtmend._runtime.backend import Backend
+from trtmend._runtime.backend import Backend, Bundle
 from trtmend._runtime.dtypes import dtype_of, for_engine, from_python
 from trtmend._runtime.gpu_array import GpuArray
 from trtmend._runtime.tensors import Tensor, as_tensor
@@ -57,12 +57,13 @@ class Inputs:
         # The sizes that were checked last, and their profile. Threads replace the pair as a whole.
         self.last: tuple[object, int] = (None, 0)
 
-    def prepare(self, feed: Mapping[str, Any]) -> tuple[dict[str, Tensor], int]:
-        """Returns the backend's inputs, and the narrowest profile that holds them."""
-        if feed.keys() != self.specs.keys():
-            self.refuse_names(feed)
-        tensors = {name: self.take(name, feed[name]) for name in self.specs}
-        shapes = {name: tensor.shape for name, tensor in tensors.items() if self.types[name] is not None}
+    def prepare(self, feed: Mapping[str, Any], caches: Bundle | None = None) -> tuple[dict[str, Tensor], int]:
+        """Returns the backend's inputs beside the caches, and the narrowest profile that holds all."""
+        shapes = dict(caches.shapes) if caches else {}
+        if feed.keys() | shapes.keys() != self.specs.keys():
+            self.refuse_names({**shapes, **feed})
+        tensors = {name: self.take(name, value) for name, value in feed.items()}
+        shapes.update({name: tensor.shape for name, tensor in tensors.items() if self.types[name] is not None})
         values = {}
         for name in self.shape_inputs:
             tensors[name] = array = np.asarray(tensors[name])
@@ -71,7 +72,8 @@ class Inputs:
         if sizes != (shapes, values):
             profile = self.choose_profile(shapes, values)
             self.last = (shapes, values), profile
-        return {name: self.convert(name, tensors[name], kind) for name, kind in self.backend_types.items()}, profile
+        types = self.backend_types
+        return {name: self.convert(name, one, types[name]) for name, one in tensors.items() if name in types}, profile
 
     def refuse_names(self, feed: Mapping[str, Any]) -> None:
         for name in feed:

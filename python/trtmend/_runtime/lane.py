@@ -7,9 +7,10 @@ from typing import Any, Dict, Iterable, Mapping, Tuple
 import numpy as np
 
 from trtmend._errors import Error
-from trtmend._runtime.backend import Place
+from trtmend._runtime.backend import NEXT_CACHES, Place
 from trtmend._runtime.cuda import ALIGNMENT, Buffers, Gpu, release_with
 from trtmend._runtime.gpu_array import GpuArray, lent
+from trtmend._runtime.gpu_bundle import BYTE, GpuBundle
 from trtmend._runtime.graph import Replayer
 from trtmend._runtime.library import Library
 from trtmend._runtime.ports import Port
@@ -43,6 +44,8 @@ class Lane:
         self.buffers = {name: Buffers(gpu) for name in ports}
         self.updated = {port.updates: name for name, port in self.outputs.items() if port.updates}
         self.buffers.update({name: self.buffers[output] for name, output in self.updated.items()})
+        # A bundle's caches lie here before a step, and here after it. A CUDA graph needs them to stay in place.
+        self.before, self.after = Buffers(gpu), Buffers(gpu)
         self.stream = int(gpu.check(self.cu.cuStreamCreate(self.cu.CUstream_flags.CU_STREAM_NON_BLOCKING)))
         release_with(self, gpu, self.cu.cuStreamDestroy, self.stream)
         self.event = gpu.check(self.cu.cuEventCreate(self.cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
@@ -61,17 +64,20 @@ class Lane:
         self.sizes: list[Any] | None = None
         self.addresses: dict[str, int] | None = None
 
-    def run(self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place]) -> dict[str, Tensor]:
+    def run(
+        self, inputs: Mapping[str, Tensor], profile: int, places: Mapping[str, Place], caches: GpuBundle | None
+    ) -> dict[str, Any]:
         self.library.forget_errors()
         try:
-            repeats = self.bind(inputs, profile)
+            repeats = self.bind(inputs, profile, caches)
             if not self.replayer.launch() or self.failures:
                 raise self.failure("TensorRT failed to run the engine")
             if self.allocators:
                 self.wait()
                 if len(self.shapes) < len(self.outputs):
                     raise self.failure("TensorRT did not tell the size of every output")
-            return self.collect(places, repeats)
+            results = {NEXT_CACHES: self.next_caches(caches)} if caches else {}
+            return {**results, **self.collect(places, repeats)}
         except BaseException:
             # Nothing may still read the caller's tensors, and the context is in no known state.
             self.cu.cuStreamSynchronize(self.stream)
@@ -82,7 +88,7 @@ class Lane:
         """The traceback of an old error may still hold the lane, so dropping that would not be enough."""
         self.replayer.forget()
         del self.replayer, self.context
-        for buffers in self.buffers.values():
+        for buffers in (*self.buffers.values(), self.before, self.after):
             buffers.device = buffers.pinned = None
             buffers.idle.clear()
 
@@ -119,22 +125,39 @@ class Lane:
         self.copy(self.cu.cuMemcpyHtoDAsync, buffers.on_device(size), pinned, size)
         return buffers.on_device(size)
 
-    def bind(self, inputs: Mapping[str, Tensor], profile: int) -> bool:
+    def place_caches(self, caches: GpuBundle) -> dict[str, int]:
+        size = caches.layout.size
+        self.copy(self.cu.cuMemcpyDtoDAsync, self.before.on_device(size), caches.memory.address, size)
+        return caches.layout.addresses(self.before.on_device(size), self.after.on_device(size))
+
+    def next_caches(self, caches: GpuBundle) -> GpuBundle:
+        size = caches.layout.size
+        memory = lent(self.after.spare(size), self.after, (size,), BYTE)
+        self.copy(self.cu.cuMemcpyDtoDAsync, memory.address, self.after.on_device(size), size)
+        return GpuBundle(caches.layout, memory)
+
+    def bind(self, inputs: Mapping[str, Tensor], profile: int, caches: GpuBundle | None) -> bool:
         """Tells the context what has changed. Returns whether the inputs' sizes and addresses are the last run's."""
         self.follow(inputs.values())
-        addresses = {name: self.place_input(name, port, inputs[name]) for name, port in self.inputs.items()}
-        sizes: list[Any] = [profile]
-        for name, port in self.inputs.items():
-            sizes.append(inputs[name].shape)
-            if port.is_on_host:
-                sizes.append(self.buffers[name].host_view(inputs[name].shape, port.dtype).tobytes())
+        addresses = {name: self.place_input(name, self.inputs[name], tensor) for name, tensor in inputs.items()}
+        shapes = {name: tensor.shape for name, tensor in inputs.items()}
+        sizes: list[Any] = [profile, shapes]
+        for name, shape in shapes.items():
+            if self.inputs[name].is_on_host:
+                sizes.append(self.buffers[name].host_view(shape, self.inputs[name].dtype).tobytes())
+        if caches:
+            addresses.update(self.place_caches(caches))
+            shapes.update(caches.shapes)
         repeats = sizes == self.sizes and self.addresses is not None and addresses.items() <= self.addresses.items()
         if sizes != self.sizes or self.allocators:
             self.addresses = None
-            self.set_sizes(inputs, profile, addresses)
+            self.set_sizes(shapes, profile, addresses)
+            for name, output in caches.layout.outputs.items() if caches else ():
+                if self.shapes.get(output) != shapes[name]:
+                    raise Error(f"'{output}' does not have the shape of '{name}', although the contract says so.")
             self.sizes = sizes
-        for name, port in self.outputs.items():
-            buffers = self.buffers[name]
+        for name in self.outputs.keys() - addresses.keys():
+            port, buffers = self.outputs[name], self.buffers[name]
             if name not in self.shapes:
                 addresses[name] = 0
             else:
@@ -154,12 +177,12 @@ class Lane:
             if not self.context.set_tensor_address(name, address) and address:
                 raise self.failure(f"TensorRT refused the memory of '{name}'")
 
-    def set_sizes(self, inputs: Mapping[str, Tensor], profile: int, addresses: Mapping[str, int]) -> None:
+    def set_sizes(self, shapes: Shapes, profile: int, addresses: Mapping[str, int]) -> None:
         is_active = self.context.active_optimization_profile == profile
         if not is_active and not self.context.set_optimization_profile_async(profile, self.stream):
             raise self.failure(f"TensorRT refused the profile {profile}")
         for name in self.inputs:
-            if not self.context.set_input_shape(name, list(inputs[name].shape)):
+            if not self.context.set_input_shape(name, list(shapes[name])):
                 raise self.failure(f"TensorRT refused the shape of '{name}'")
         # TensorRT reads the values of shape tensors from their memory.
         self.set_addresses(addresses)

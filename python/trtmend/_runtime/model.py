@@ -5,8 +5,9 @@ from typing import Any, Collection, Mapping, Sequence
 from trtmend._contract import Contract, TensorSpec
 from trtmend._errors import Error, UsageError
 from trtmend._results import Report
-from trtmend._runtime.backend import Backend
+from trtmend._runtime.backend import NEXT_CACHES, Backend, Bundle
 from trtmend._runtime.decoding import Decoding
+from trtmend._runtime.fixed_decoding import FixedDecoding
 from trtmend._runtime.inputs import Inputs
 from trtmend._runtime.outputs import Outputs
 from trtmend._runtime.tensors import is_torch
@@ -33,7 +34,7 @@ class Model:
 
     def __init__(self, backend: Backend, contract: Contract, report: Report | None = None) -> None:
         check_fit(contract, backend)
-        self._backend, self._caches = backend, contract.caches
+        self._backend, self._contract = backend, contract
         self._inputs, self._outputs = Inputs(contract, backend), Outputs(contract, backend)
         # "cpu" or "cuda:N".
         self.device = "cpu" if backend.device is None else f"cuda:{backend.device}"
@@ -83,15 +84,29 @@ class Model:
 
     def sequence(self) -> Decoding:
         """For a decoder: a callable that runs one step at a time, and keeps the caches in between."""
-        if not self._caches:
+        caches, fixed = self._contract.caches, self._contract.fixed_caches
+        if not caches:
             raise UsageError("trtmend knows no cache of this model. Call it directly, or see run(..., keep=...).")
-        return Decoding(self, self._caches, self._backend.profiles)
+        if fixed:
+            return FixedDecoding(self, caches, self._backend.profiles, fixed)
+        return Decoding(self, caches, self._backend.profiles)
 
-    def _run(self, names: list[str], feed: Mapping[str, Any], keep: Collection[str], torch_device: Any) -> list[Any]:
+    def _bundle(self, caches: Mapping[str, Any], outputs: Mapping[str, str]) -> Bundle:
+        return self._backend.bundle({name: self._inputs.take(name, one) for name, one in caches.items()}, outputs)
+
+    def _run(
+        self,
+        names: list[str],
+        feed: Mapping[str, Any],
+        keep: Collection[str],
+        torch_device: Any,
+        caches: Bundle | None = None,
+    ) -> list[Any]:
+        """With `caches`, the next ones follow the outputs."""
         places = self._outputs.places(names, keep, torch_device)
-        inputs, profile = self._inputs.prepare(feed)
+        inputs, profile = self._inputs.prepare(feed, caches)
         try:
-            results = self._backend.run(inputs, profile, places)
+            results = self._backend.run(inputs, profile, places, caches)
         except Error as error:
             if "trtmend_guard/" not in str(error):
                 raise
@@ -99,7 +114,8 @@ class Model:
                 "the inputs are outside the sizes for which the model was repaired, so its guard has stopped the run. "
                 f"Repair the original again with shapes and samples like these. {error}"
             ) from error
-        return self._outputs.finish(results, names, keep, torch_device)
+        outputs = self._outputs.finish(results, names, keep, torch_device)
+        return [*outputs, results[NEXT_CACHES]] if caches else outputs
 
     def close(self) -> None:
         """Frees its memory, once the calls in progress have ended. Their outputs stay valid."""

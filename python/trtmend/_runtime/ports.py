@@ -42,7 +42,8 @@ def port_of(trt: Any, engine: Any, name: str) -> Port:
     kind = engine.get_tensor_dtype(name).name
     if kind not in ELEMENTS:
         raise UsageError(f"'{name}' is {kind}, which numpy lacks. Build the engine with another type for it.")
-    if engine.get_tensor_format(name) != trt.TensorFormat.LINEAR:
+    profiles = range(engine.num_optimization_profiles)
+    if any(engine.get_tensor_format(name, profile) != trt.TensorFormat.LINEAR for profile in profiles):
         raise UsageError(f"load exchanges tensors only in the layout chw, and '{name}' has another. Build with that.")
     dims = tuple(engine.get_tensor_shape(name))
     is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT

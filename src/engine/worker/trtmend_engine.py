@@ -42,14 +42,17 @@ class Port:
 
 
 class Engine:
-    def __init__(self, trt: Any, engine: Any, gpu: Gpu) -> None:
+    def __init__(self, trt: Any, engine: Any, gpu: Gpu, config: Any = None) -> None:
         self.trt, self.engine, self.gpu = trt, engine, gpu
-        self.context = engine.create_execution_context()
+        self.context = engine.create_execution_context(config) if config else engine.create_execution_context()
         if self.context is None:
             raise Stop("machine", "TensorRT could not prepare a run; the GPU may lack the memory")
         self.owners: List[Any] = []  # What must outlive the engine.
         self.inputs: Dict[str, Port] = {}
         self.outputs: Dict[str, Port] = {}
+
+    def use_profile(self, index: int) -> None:
+        raise NotImplementedError
 
     def feed(self, port: Port, dims: List[int], contents: bytes) -> None:
         raise NotImplementedError
@@ -80,8 +83,8 @@ def output_allocator(trt: Any, port: Port) -> Any:
 
 
 class NamedEngine(Engine):
-    def __init__(self, trt: Any, engine: Any, gpu: Gpu) -> None:
-        super().__init__(trt, engine, gpu)
+    def __init__(self, trt: Any, engine: Any, gpu: Gpu, config: Any = None) -> None:
+        super().__init__(trt, engine, gpu, config)
         self.allocators: Dict[str, Any] = {}
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             buffer = Buffer(gpu, engine.get_tensor_location(name) == trt.TensorLocation.HOST)
@@ -99,6 +102,11 @@ class NamedEngine(Engine):
             cache = engine.get_aliased_input_tensor(name)
             if cache:
                 port.buffer = self.inputs[cache].buffer
+
+    def use_profile(self, index: int) -> None:
+        is_active = index == self.context.active_optimization_profile
+        if not is_active and not self.context.set_optimization_profile_async(index, self.gpu.stream.value):
+            raise Stop("run", f"the engine does not take the profile {index}")
 
     def profile_values(self, name: str) -> Any:
         if not hasattr(self.engine, "get_tensor_profile_values"):

@@ -3,11 +3,14 @@
 A message is its length, the length of its head, a head in JSON, and the bytes of the tensors that the head lists.
 """
 
+import contextlib
 import json
+import os
 import statistics
 import struct
 import time
-from typing import BinaryIO, List, Optional, Tuple
+from pathlib import Path
+from typing import Any, BinaryIO, List, Optional, Tuple
 
 from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins, own_fault
 from trtmend_engine import Engine, NamedEngine, NumberedEngine
@@ -35,6 +38,30 @@ def send(channel: BinaryIO, head: Json, contents: List[bytes]) -> None:
     channel.flush()
 
 
+def compiled(trt: Any, plan: Any, gpu: Gpu, cache_file: str) -> Engine:
+    """TensorRT-RTX compiles the kernels of a profile on its first use, which must not count as the time of a run."""
+    config = plan.create_runtime_config()
+    cache = config.create_runtime_cache()
+    old = Path(cache_file).read_bytes() if os.path.isfile(cache_file) else b""
+    # A file that it does not take may be anything, and is left alone.
+    may_write = cache.deserialize(old) if old else cache_file and not os.path.exists(cache_file)
+    config.set_runtime_cache(cache)
+    engine = NamedEngine(trt, plan, gpu, config)
+    engine.owners += [config, cache]
+    for index in reversed(range(plan.num_optimization_profiles)):
+        engine.use_profile(index)
+    if may_write:
+        fresh = Path(f"{cache_file}.{os.getpid()}")
+        try:
+            fresh.write_bytes(cache.serialize())
+            fresh.replace(cache_file)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                fresh.unlink()
+            raise Stop("usage", f"cannot write {cache_file}: {error.strerror}. Correct --runtimeCacheFile.") from error
+    return engine
+
+
 def load(request: Json) -> Engine:
     choose_device(request["device"])
     gpu = Gpu()
@@ -48,8 +75,12 @@ def load(request: Json) -> Engine:
     if plan is None:
         raise Stop("load")
     restore_weights(trt, logger, plan, request.get("weights"))
-    engine = (NamedEngine if hasattr(plan, "num_io_tensors") else NumberedEngine)(trt, plan, gpu)
-    engine.owners = [logger, runtime]
+    engine: Engine
+    if hasattr(trt, "IRuntimeCache"):
+        engine = compiled(trt, plan, gpu, request.get("runtime_cache", ""))
+    else:
+        engine = (NamedEngine if hasattr(plan, "num_io_tensors") else NumberedEngine)(trt, plan, gpu)
+    engine.owners += [logger, runtime]
     return engine
 
 
@@ -74,10 +105,8 @@ def run_for(engine: Engine, seconds: float) -> List[float]:
 
 
 def run(engine: Engine, head: Json, contents: List[bytes]) -> Message:
-    context, stream = engine.context, engine.gpu.stream.value
-    changes_profile = "profile" in head and head["profile"] != context.active_optimization_profile
-    if changes_profile and not context.set_optimization_profile_async(head["profile"], stream):
-        raise Stop("run", f"the engine does not take the profile {head['profile']}")
+    if "profile" in head:
+        engine.use_profile(head["profile"])
     for tensor, content in zip(head["tensors"], contents):
         engine.feed(engine.inputs[tensor["name"]], tensor["dims"], content)
     engine.prepare_outputs()

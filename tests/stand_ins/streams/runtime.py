@@ -22,6 +22,7 @@ TensorLocation = enum.Enum("TensorLocation", "DEVICE HOST")
 CudaGraphStrategy = enum.Enum("CudaGraphStrategy", "DISABLED WHOLE_GRAPH_CAPTURE")
 DataType = enum.Enum("DataType", {"FLOAT": "float32", "INT32": "int32", "BOOL": "bool", "UINT8": "uint8"})
 contexts = []
+loaded_kernels = []
 
 
 class ILogger:
@@ -78,7 +79,7 @@ class Engine:
     def get_tensor_shape(self, name):
         return [dim.dim_value or -1 for dim in self.tensors[name].shape.dim]
 
-    def get_tensor_format(self, _name):
+    def get_tensor_format(self, _name, _profile):
         return TensorFormat.LINEAR
 
     def get_tensor_mode(self, name):
@@ -97,7 +98,12 @@ class Engine:
         return self.profiles[profile][name]
 
     def create_runtime_config(self):
-        return SimpleNamespace()
+        cache = SimpleNamespace(deserialize=loaded_kernels.append)
+        return SimpleNamespace(
+            cuda_graph_strategy=CudaGraphStrategy.DISABLED,
+            create_runtime_cache=lambda: cache,
+            set_runtime_cache=lambda _cache: None,
+        )
 
     def create_execution_context(self, config=None):
         driver.gpu.require_context()
