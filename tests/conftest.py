@@ -10,6 +10,16 @@ import pytest
 from report_schema import assert_current_report
 
 ROOT = Path(__file__).resolve().parents[1]
+DRIVER = """#include <cstring>
+extern "C" {
+int cuDriverGetVersion(int* version) { *version = 12040; return 0; }
+int cuInit(unsigned) { return STATUS; }
+int cuDeviceGetCount(int* count) { *count = 2; return 0; }
+int cuDeviceGet(int* device, int index) { *device = index; return 0; }
+int cuDeviceGetName(char* name, int, int device) { std::strcpy(name, device ? "Second" : "First"); return 0; }
+int cuDeviceGetAttribute(int* value, int which, int) { *value = which == 75 ? 8 : 6; return 0; }
+int cuDeviceTotalMem_v2(size_t* bytes, int) { *bytes = size_t{24} << 30; return 0; }
+}"""
 
 
 class Trtmend:
@@ -48,6 +58,12 @@ class Trtmend:
         """An interpreter with the TensorRT of stand_ins/."""
         variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION={version} PYTHONPATH={ROOT}/tests/stand_ins"
         return self.script("bin/python3", f'#!/bin/sh\n{variables} exec {sys.executable} -B "$@"\n')
+
+    def list_gpus(self, monkeypatch, status="0"):
+        """Makes the program find a driver with two GPUs, whose cuInit returns this."""
+        command = [ROOT / ".toolchain/env/bin/c++", "-xc++", "-", "-shared", "-fPIC", f"-DSTATUS={status}"]
+        subprocess.run([*command, "-olibcuda.so.1"], input=DRIVER, text=True, cwd=self.folder, check=True)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(self.folder))
 
     def script(self, name, text):
         (self.folder / name).parent.mkdir(exist_ok=True)

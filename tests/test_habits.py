@@ -17,16 +17,6 @@ from report_schema import PUBLISHED, assert_valid_report
 
 COMMANDS = "build check fix verify run explain reduce rules operators flags schema doctor completion".split()  # noqa: SIM905
 SOUND = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
-DRIVER = """#include <cstring>
-extern "C" {
-int cuDriverGetVersion(int* version) { *version = 12040; return 0; }
-int cuInit(unsigned) { return STATUS; }
-int cuDeviceGetCount(int* count) { *count = 2; return 0; }
-int cuDeviceGet(int* device, int index) { *device = index; return 0; }
-int cuDeviceGetName(char* name, int, int device) { std::strcpy(name, device ? "Second" : "First"); return 0; }
-int cuDeviceGetAttribute(int* value, int which, int) { *value = which == 75 ? 8 : 6; return 0; }
-int cuDeviceTotalMem_v2(size_t* bytes, int) { *bytes = size_t{24} << 30; return 0; }
-}"""
 
 
 def on_a_terminal(trtmend, *arguments, **variables):
@@ -189,17 +179,7 @@ def test_doctor_says_what_is_there_and_what_is_missing(trtmend):
     ],
 )
 def test_doctor_reads_a_stand_in_of_the_driver(trtmend, monkeypatch, status, line):
-    command = [
-        ROOT / ".toolchain/env/bin/c++",
-        "-xc++",
-        "-",
-        "-shared",
-        "-fPIC",
-        f"-DSTATUS={status}",
-        "-olibcuda.so.1",
-    ]
-    subprocess.run(command, input=DRIVER, text=True, cwd=trtmend.folder, check=True)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(trtmend.folder))
+    trtmend.list_gpus(monkeypatch, status)
     assert line in trtmend.json("doctor", "--python", trtmend.stand_in())["text"].splitlines()
 
 

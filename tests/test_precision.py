@@ -71,6 +71,18 @@ def test_a_safe_softmax_a_residual_sum_and_a_norm_are_no_islands_of_fp32(trtmend
     assert 0 < error_of(trtmend, inputs) < 0.02
 
 
+def test_a_norm_that_is_spelt_out_keeps_only_its_statistics_in_fp32(trtmend):
+    text = """g (float[1,32,32] x) => (float[1,32,32] y) <float two = {2}, float tiny = {1e-12}> {
+        stream = MatMul(x, w1)  mean = ReduceMean <axes = [-1]> (stream)  centred = Sub(stream, mean)
+        square = Pow(centred, two)  variance = ReduceMean <axes = [-1]> (square)  safe = Add(variance, tiny)
+        deviation = Sqrt(safe)  normal = Div(centred, deviation)  scaled = Mul(normal, gain)
+        branch = MatMul(scaled, w2)  sum = Add(stream, branch)  y = MatMul(sum, w3) }"""
+    model = with_sample(trtmend, text, (1, 32, 32), gain=(32,), **dict.fromkeys(("w1", "w2", "w3"), (32, 32)))
+    [narrowed] = trtmend.build(model, "--fp16", "--inputs=real.npz")["precision"]["types"]
+    assert narrowed["others_in_float"] == {"ReduceMean": 2, "Sub": 1, "Pow": 1, "Add": 1, "Sqrt": 1, "Div": 1}
+    assert 0 < error_of(trtmend, dict(np.load(trtmend.folder / "real.npz"))) < 0.02
+
+
 def test_a_planted_overflow_stays_fp32_and_comes_out_finite(trtmend):
     inputs = sample(trtmend)
     [narrowed] = trtmend.build(network(trtmend, w2=3e4, w3=1e-2), "--fp16", "--inputs=real.npz")["precision"]["types"]

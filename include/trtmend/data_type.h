@@ -26,6 +26,8 @@ enum class DataType : int32_t {
     Complex64 = 14,
     Complex128 = 15,
     BFloat16 = 16,
+    /// With four bits of exponent, which is the kind that TensorRT has.
+    Float8 = 17,
     UInt4 = 21,
     Int4 = 22,
 };

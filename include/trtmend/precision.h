@@ -9,14 +9,21 @@
 
 namespace trtmend {
 
-/// `--fp16` or `--bf16`, and `--int8`.
+/// `--fp16` or `--bf16`, and `--int8`, `--fp8` or `--int4`.
 struct Precision {
     /// Float16 or BFloat16.
     std::optional<DataType> half;
     bool has_int8 = false;
+    bool has_fp8 = false;
+    bool has_int4 = false;
 
-    bool is_reduced() const { return half || has_int8; }
-    /// "fp16", "int8", "int8,bf16"; "fp32" if it is not reduced.
+    /// One graph gets one such type. Of several, it is the first of FP8, int8 and int4.
+    std::optional<DataType> quantized() const;
+    Precision with_quantized(std::optional<DataType> type) const;
+    /// Whether activations are quantized, whose scales come from samples.
+    bool is_calibrated() const { return has_int8 || has_fp8; }
+    bool is_reduced() const { return half || quantized(); }
+    /// "fp16", "int8", "fp8,bf16"; "fp32" if it is not reduced.
     std::string text() const;
     bool operator==(const Precision&) const = default;
 };
@@ -39,13 +46,15 @@ struct PrecisionChoice {
         Reason reason;
     };
 
-    /// Float16, BFloat16 or Int8.
+    /// Float16, BFloat16, Int8, Float8 or Int4.
     DataType type;
     /// Convolutions and matrix products.
     size_t products = 0;
     std::vector<Kept> kept;
     /// By operator, the other nodes that compute on FP32.
     std::map<std::string, size_t> others;
+    /// Those of the products that read and write FP16, but keep their sums in FP32.
+    size_t wide_sums = 0;
 };
 
 }  // namespace trtmend

@@ -37,6 +37,18 @@ struct PrecisionReport {
     size_t repair_count = 0;
 };
 
+/// One precision that `--best` has tried.
+struct Entrant {
+    /// "fp8,fp16, except attention".
+    std::string name;
+    /// Why it is out; empty if its engine is within the budget.
+    std::string failure;
+    std::optional<Seconds> latency;
+    /// Of its errors, the one that comes closest to its limit.
+    std::optional<Figure> error;
+    bool is_chosen = false;
+};
+
 struct PluginReport {
     NmsPlugin plugin;
     size_t nodes = 0;
@@ -115,6 +127,8 @@ struct Report {
     /// For fix() and build(): the model's external data, and the samples and other files that the flags have led to.
     std::vector<fs::path> weight_files;
     std::vector<fs::path> other_files;
+    /// With `--best` on a GPU.
+    std::vector<Entrant> entrants;
 
     /// Whether `verification` has repairs to cover; `precision` covers its own.
     bool repairs_original() const { return repair_count > (precision ? precision->repair_count : 0); }

@@ -101,12 +101,10 @@ struct Request {
     /// As trtexec's --inputIOFormats and --outputIOFormats take them.
     std::string input_formats;
     std::string output_formats;
-    /// Adds FP16 to `precision`, and int8 if there are samples.
+    /// build() times several precisions if it has a GPU. Otherwise this means FP16, and int8 if there are samples.
     bool wants_best = false;
     LayerFlags layers;
     fs::path calibration_cache;
-    /// "--fp8" and "--int4", which only a model's own nodes can follow.
-    std::vector<std::string> graph_type_flags;
     TritonBackend triton_backend = TritonBackend::Auto;
     /// Where a folder for DeepStream goes; empty for nowhere.
     fs::path deepstream;

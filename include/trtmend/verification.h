@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -39,12 +40,18 @@ struct Arithmetic {
     bool is_plain_tf32() const { return has_tf32 && !precision.is_reduced(); }
 };
 
+enum class Measure { Channel, Top1, BestFew, Entries, Detections, Masks, KeyPoints };
+/// What `--max-error` sets, as shares of 1.
+using ErrorLimits = std::map<Measure, double>;
+
 /// How far reduced precision may move the results. verify/budget.cpp has the limits.
 struct Budget {
     enum class Level { Fp16, Bf16, Int8 };
     Level level = Level::Fp16;
     /// The part of each limit that may be used.
     double part = 1;
+    /// They replace those of the level.
+    ErrorLimits limits;
 
     static Budget of(const Precision& asked);
 };
@@ -57,6 +64,7 @@ struct Tolerance {
     Arithmetic arithmetic;
     /// Absent in FP32.
     std::optional<Budget> budget;
+    ErrorLimits limits;
 
     /// For a candidate that computes in `used`. The budget follows `asked` alone, so no model can choose its own.
     Tolerance for_arithmetic(const Arithmetic& used, const Precision& asked) const;
@@ -69,8 +77,6 @@ struct VerifyOptions {
     /// In bytes; by default what is free. A model that needs more is verified without its unchanged weights.
     std::optional<size_t> memory;
 };
-
-enum class Measure { Channel, Top1, BestFew, Entries, Detections, Masks, KeyPoints };
 
 struct Figure {
     std::string output;

@@ -70,6 +70,10 @@ class ComparisonOptions(PluginOptions, total=False):
     fp16: bool
     bf16: bool
     int8: bool
+    fp8: bool
+    int4: bool
+    # A share for every error, or one for each that is named.
+    max_error: float | str | Mapping[str, float | str]
 
 
 class LoweringOptions(RepairOptions, ComparisonOptions, total=False):

@@ -14,6 +14,7 @@
 #include "engine/trtexec_flags.h"
 #include "system/files.h"
 #include "trtmend/version.h"
+#include "verify/budget.h"
 
 namespace trtmend {
 namespace {
@@ -43,6 +44,7 @@ struct RawFlags {
     std::string engine;
     std::string timing_cache;
     std::string runtime_cache;
+    std::string max_error;
     std::vector<std::string> inputs;
     std::string format = "text";
     std::vector<std::string> pools;
@@ -318,6 +320,11 @@ private:
         command.add_flag("--fp16", raw_.fp16, what + "FP16")->group("Precision");
         command.add_flag("--bf16", raw_.bf16, what + "BF16, unless --fp16 is given")->group("Precision");
         command.add_flag("--int8", request_.precision.has_int8, what + "int8")->group("Precision");
+        command.add_flag("--fp8", request_.precision.has_fp8, what + "FP8, and FP16 elsewhere")->group("Precision");
+        command.add_flag("--int4", request_.precision.has_int4, what + "FP16 with int4 weights")->group("Precision");
+        command.add_option("--max-error", raw_.max_error, "The most that the outputs may move, as in 2% or top1=1%")
+            ->group("Precision")
+            ->join(',');
     }
 
     void add_format_flags(CLI::App& command) {
@@ -331,7 +338,8 @@ private:
         add_format_flags(command);
         const std::string group = "Precision";
         LayerFlags& layers = request_.layers;
-        command.add_flag("--best", request_.wants_best, "FP16, and with samples int8 too")->group(group);
+        command.add_flag("--best", request_.wants_best, "Time the precisions on the GPU, and keep the fastest engine")
+            ->group(group);
         command.add_option("--layerPrecisions", layers.precisions, "The types of single nodes, as in head*:fp32")
             ->group(group)
             ->join(',');
@@ -344,8 +352,6 @@ private:
         command
             .add_option("--calib", request_.calibration_cache, "Take the scales of int8 from this calibration cache")
             ->group(group);
-        for (const std::string flag : {"--fp8", "--int4"})
-            command.add_flag_callback(flag, [this, flag] { request_.graph_type_flags.push_back(flag); })->group("");
         command
             .add_option("--calibration-inputs", raw_.calibration_inputs,
                         "Choose ranges and scales on these, and only verify on --inputs")
@@ -542,6 +548,7 @@ private:
         if (!raw_.saved_outputs.empty() && raw_.inputs.empty() && request_.input_lists.empty())
             throw bad_input("--save-outputs requires --inputs. See 'trtmend --help'.");
         if (raw_.fp16 || raw_.bf16) request_.precision.half = raw_.fp16 ? DataType::Float16 : DataType::BFloat16;
+        if (!raw_.max_error.empty()) request_.verify_options.tolerance.limits = parse_error_limits(raw_.max_error);
         request_.nms = nms_choices().at(raw_.nms);
         request_.verify_options.time_budget = Seconds(raw_.seconds);
         for (const std::string& text : raw_.bounds)

@@ -2,6 +2,7 @@
 #include "commands/choices.h"
 #include "commands/reporting.h"
 #include "contract/engine_contract.h"
+#include "engine/gpu_support.h"
 #include "engine/trtexec_flags.h"
 #include "recovery/recoveries.h"
 #include "recovery/saved_remedies.h"
@@ -39,6 +40,14 @@ bool forbids_engine(const Repaired& repaired) {
     return std::ranges::any_of(repaired.log.findings, [](const Finding& finding) {
         return finding.makes_engine_wrong() || (finding.is_open_error() && finding.rule->examine != nullptr);
     });
+}
+
+bool will_compare_engine(const Request& request, const Installation& installation) {
+    if (!request.runs_engine || !request.verifies || !installation.is_python || request.builder_settings.uses_dla())
+        return false;
+    const auto gpu =
+        request.precision.is_reduced() || request.wants_best ? gpu_at_hand(request.builder_settings) : std::nullopt;
+    return gpu && gpu_problem(installation, *gpu).empty();
 }
 
 Prepared model_to_build(const Baseline& baseline, Repaired repaired, Destinations& destinations,
@@ -99,8 +108,14 @@ Report build(const Request& request) {
     check_settings(request.builder_settings, release);
     settle_profiles(source, release);
     const auto reason = named ? TargetChoice::Reason::Flag : TargetChoice::Reason::Installed;
-    Repaired repaired =
-        repair(source, plan_repairs(source, named ? named->together_with(Target(release)) : Target(release)));
+    const bool is_judged = will_compare_engine(request, builder->installation);
+    const bool races = is_judged && request.wants_best && !source.contract.precision.is_reduced() &&
+                       request.layers.empty() && !types_in(source.model()).is_quantized;
+    // The race starts from the engine that is the likeliest to be right.
+    if (races) source.request.precision = source.request.precision.with_quantized(std::nullopt);
+    RepairPlan plan = plan_repairs(source, named ? named->together_with(Target(release)) : Target(release));
+    plan.is_judged_on_engine = is_judged;
+    Repaired repaired = repair(source, plan);
     if (forbids_engine(repaired)) return with_exit_code(report_on(command, source, reason, repaired));
 
     const RemedyFile remedy_file(paths.engine, builder->installation, repaired, destinations, request);
@@ -120,11 +135,22 @@ Report build(const Request& request) {
     // A server may refuse the model's interface, which should show before the long build.
     servers.check(*prepared.model, baseline.profile(), release);
 
-    const Attempt attempt = build_and_recover({baseline, *builder, destinations, paths, settings}, std::move(prepared));
+    const Attempt attempt = build_and_recover({.baseline = baseline,
+                                               .builder = *builder,
+                                               .destinations = destinations,
+                                               .paths = paths,
+                                               .settings = settings,
+                                               .races = races},
+                                              std::move(prepared));
     Report report = report_on(command, baseline, reason, attempt.prepared);
     report.engine = attempt.built.report;
     report.run = attempt.run;
     report.retry = attempt.retry;
+    report.entrants = attempt.entrants;
+    if (request.wants_best && !races)
+        report.notes.emplace_back(
+            "--best has timed no other precision. That needs a GPU, a verified run, and a model without types of its "
+            "own.");
     for (std::string& note : notes_on_flags(request.builder_settings.more_flags, release, paths.engine))
         report.notes.push_back(std::move(note));
     const SavedRemedies used = remedies_of(attempt, request);

@@ -19,7 +19,8 @@ Error damaged(std::string_view name) {
 }
 
 Precision parse_precision(const std::string& text) {
-    Precision precision{.has_int8 = contains(text, "int8")};
+    Precision precision{
+        .has_int8 = contains(text, "int8"), .has_fp8 = contains(text, "fp8"), .has_int4 = contains(text, "int4")};
     if (contains(text, "16")) precision.half = contains(text, "bf16") ? DataType::BFloat16 : DataType::Float16;
     if (precision.text() != text) throw damaged("precision");
     return precision;
@@ -78,16 +79,28 @@ void write_contract(Model& model, const Contract& contract) {
     write("profile", contract.is_repaired || !contract.profile.empty(), profile_to_json(contract.profile));
     write("guard", contract.is_guarded, "1");
     write("precision", contract.precision.is_reduced(), contract.precision.text());
-    write("calibration", contract.precision.has_int8, compact(contract.calibration));
+    write("calibration", contract.precision.is_calibrated(), compact(contract.calibration));
     const FixedCaches fixed = contract.fixed_caches.value_or(FixedCaches{});
     auto caches = fixed_caches_json(fixed);
     caches["caches"] = caches_json(fixed.caches);
     write("fixed_caches", contract.fixed_caches.has_value(), compact(caches));
 }
 
+std::optional<DataType> Precision::quantized() const {
+    if (has_fp8) return DataType::Float8;
+    if (has_int8) return DataType::Int8;
+    return has_int4 ? std::optional(DataType::Int4) : std::nullopt;
+}
+
+Precision Precision::with_quantized(std::optional<DataType> type) const {
+    return {half, type == DataType::Int8, type == DataType::Float8, type == DataType::Int4};
+}
+
 std::string Precision::text() const {
     std::vector<std::string> words;
     if (has_int8) words.emplace_back("int8");
+    if (has_fp8) words.emplace_back("fp8");
+    if (has_int4) words.emplace_back("int4");
     if (half) words.emplace_back(half == DataType::Float16 ? "fp16" : "bf16");
     return words.empty() ? "fp32" : join(words, ",");
 }

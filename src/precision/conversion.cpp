@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -22,7 +23,12 @@ namespace {
 using Reason = PrecisionChoice::Kept::Reason;
 using Ids = std::set<size_t>;
 
-constexpr size_t most_trials = 32;
+constexpr size_t most_trials = 10;
+/// Ranking a group loads the model once, so a large model gets fewer groups.
+constexpr size_t bytes_to_rank = size_t{1} << 32U;
+constexpr size_t fewest_groups = 12;
+constexpr size_t most_groups = 48;
+constexpr int opset_of_half_scales = 19;
 
 /// Finds the products that can take one type, and gives it to them.
 class TypeConverter {
@@ -32,34 +38,22 @@ public:
 
     /// Returns the model with the chosen products converted; null if there are none.
     std::unique_ptr<Model> run(const Precision& precision, const std::vector<Sample>& samples,
-                               const std::optional<std::vector<Sample>>& wide, const PrecisionTrial& passes) {
-        if (result_.type == DataType::Int8) {
-            plan_int8(samples);
+                               const std::optional<std::vector<Sample>>& wide, const PrecisionTrials& trials) {
+        if (quantizes()) {
+            plan_quantization(samples);
         } else {
             std::vector<Sample> all = wide.value_or(std::vector<Sample>());
             all.insert(all.end(), samples.begin(), samples.end());
-            plan_halves(all, wide && result_.type == DataType::Float16);
+            plan_halves(all, wide && result_.type == DataType::Float16, precision);
         }
-        std::vector<size_t> ids;
-        Ids ordered;
-        for (const Node* node : products_) {
-            if (is_ordered(*node)) {
-                ordered.insert(node->id);
-            } else {
-                ids.push_back(node->id);
-            }
-        }
-        const auto passes_with = [&](Ids tried) {
-            tried.insert(ordered.begin(), ordered.end());
-            const auto trial = rewritten(tried, precision);
-            if (result_.type == DataType::Float16) emulate_half_sums(*trial, tried);
-            return passes(ModelFile::temporary(*trial), precision);
-        };
-        auto [chosen, rejected, untried] = largest_subset(ids, passes_with, most_trials);
-        chosen.merge(ordered);
-        for (const size_t id : rejected) keep(model_->node(id), Reason::Error);
-        for (const size_t id : untried) keep(model_->node(id), Reason::Untried);
+        Ids chosen;
+        for (const Node* node : products_) chosen.insert(node->id);
+        const auto passes = [&] { return trials.passes(trial_model(chosen, precision), precision); };
+        const bool needs_trial = (quantizes() || !wishes_.is_judged_on_engine) &&
+                                 !std::ranges::all_of(products_, [&](const Node* node) { return is_ordered(*node); });
+        if (needs_trial && !passes() && !(widen_sums(chosen) && passes())) chosen = take_back(precision, trials);
         result_.products = chosen.size();
+        result_.wide_sums = std::ranges::count_if(chosen, [&](size_t id) { return wide_sums_.contains(id); });
         auto converted = rewritten(chosen, precision);
         count_others(*converted);
         return chosen.empty() ? nullptr : std::move(converted);
@@ -68,6 +62,8 @@ public:
     const PrecisionChoice& result() const { return result_; }
 
 private:
+    bool quantizes() const { return !is_float(result_.type); }
+
     bool is_ordered(const Node& node) const {
         return wishes_.layers.is_binding && wishes_.layers.of(node) == result_.type;
     }
@@ -76,7 +72,7 @@ private:
         const Precision& limited = wishes_.only_for_named;
         const auto asked = wishes_.layers.of(node);
         if (asked) return bits_of(*asked) > bits_of(result_.type);
-        return result_.type == DataType::Int8 ? limited.has_int8 : limited.half.has_value();
+        return quantizes() ? limited.has_int8 : limited.half.has_value();
     }
 
     void keep(const Node& node, Reason reason) {
@@ -89,9 +85,80 @@ private:
         result_.kept.push_back({display_name(node), node.op, reason});
     }
 
-    void plan_int8(const std::vector<Sample>& samples) {
+    /// In the order of the graph. The products of an attention go together, and so do neighbours in a large model.
+    std::vector<Ids> groups_to_rank() const {
+        const size_t most = std::clamp(bytes_to_rank / (bytes_on_disk(*model_) + 1), fewest_groups, most_groups);
+        const size_t size = (products_.size() + most - 1) / most;
+        std::vector<Ids> groups;
+        for (const Node* node : products_) {
+            if (is_ordered(*node)) continue;
+            const Node* partner = partner_in_attention(*node);
+            const auto own = std::ranges::find_if(
+                groups, [&](const Ids& ids) { return partner != nullptr && ids.contains(partner->id); });
+            if (own == groups.end() && (groups.empty() || groups.back().size() >= size)) {
+                groups.push_back({node->id});
+            } else {
+                (own != groups.end() ? *own : groups.back()).insert(node->id);
+            }
+        }
+        return groups;
+    }
+
+    /// Returns the products that stay converted, which are those that move the outputs least.
+    Ids take_back(const Precision& precision, const PrecisionTrials& trials) {
+        const std::vector<Ids> groups = groups_to_rank();
+        std::vector<double> errors;
+        errors.reserve(groups.size());
+        for (const Ids& group : groups) errors.push_back(trials.error_of(trial_model(group, precision), precision));
+        std::vector<size_t> ranked(groups.size());
+        std::iota(ranked.begin(), ranked.end(), 0);
+        std::ranges::stable_sort(ranked, {}, [&](size_t index) { return errors[index]; });
+
+        const auto members_of = [&](const auto& indices, Ids ids) {
+            for (const size_t index : indices) ids.insert(groups[index].begin(), groups[index].end());
+            return ids;
+        };
+        Ids ordered;
+        for (const Node* node : products_) {
+            if (is_ordered(*node)) ordered.insert(node->id);
+        }
+        const auto passes_with = [&](const Ids& indices) {
+            return trials.passes(trial_model(members_of(indices, ordered), precision), precision);
+        };
+        const auto [chosen, rejected, untried] = largest_subset(ranked, passes_with, most_trials);
+        for (const size_t id : members_of(rejected, {})) keep(model_->node(id), Reason::Error);
+        for (const size_t id : members_of(untried, {})) keep(model_->node(id), Reason::Untried);
+        return members_of(chosen, ordered);
+    }
+
+    ModelFile trial_model(const Ids& products, const Precision& precision) const {
+        const auto trial = rewritten(products, precision);
+        if (result_.type == DataType::Float16) emulate_half_sums(*trial, with_half_sums(products));
+        return ModelFile::temporary(*trial);
+    }
+
+    /// A product of quantized operands keeps its sum in 32 bits.
+    Ids with_half_sums(Ids ids) const {
+        std::erase_if(ids, [&](size_t id) {
+            const Node* maker = model_->node(id).input(0)->producer;
+            return wide_sums_.contains(id) || (maker != nullptr && is_quantized(*maker));
+        });
+        return ids;
+    }
+
+    /// Returns whether any product can keep its sum in FP32.
+    bool widen_sums(const Ids& products) {
+        if (result_.type != DataType::Float16 || target_.limit("half-sums-only") != nullptr) return false;
+        wide_sums_ = with_half_sums(products);
+        std::erase_if(wide_sums_, [&](size_t id) { return !is_one_of(model_->node(id).op, {"Gemm", "MatMul"}); });
+        return !wide_sums_.empty();
+    }
+
+    void plan_quantization(const std::vector<Sample>& samples) {
         for (Node* node : model_->graph.nodes) {
-            if (!can_quantize(*node, facts_) || (!node->is("Conv") && is_short_product(*node, facts_))) continue;
+            if (!can_quantize(*node, facts_, result_.type) || (!node->is("Conv") && is_short_product(*node, facts_)) ||
+                (wishes_.spares_attention && !weights_of(node->input(1))))
+                continue;
             if (is_forbidden(*node)) {
                 keep(*node, Reason::Flag);
             } else if (multiplies_whole_numbers(*node, facts_)) {
@@ -100,19 +167,23 @@ private:
                 products_.push_back(node);
             }
         }
-        scales_ = calibrate(*model_, products_, samples);
-        for (const Node* node : products_) {
-            const Value& activation = *node->input(0);
-            if (wishes_.scales.contains(activation.name)) scales_[activation.id] = wishes_.scales.at(activation.name);
+        const Values activations = activations_of(products_, result_.type);
+        calibrations_ = calibrate(*model_, activations, result_.type, samples);
+        for (const Value* x : activations) {
+            if (result_.type == DataType::Int8 && wishes_.scales.contains(x->name))
+                calibrations_[x->id] = {wishes_.scales.at(x->name)};
         }
-        std::erase_if(products_, [&](const Node* node) {
-            if (!scales_.contains(node->input(0)->id)) keep(*node, Reason::Range);
-            return !scales_.contains(node->input(0)->id);
+        std::erase_if(products_, [&](Node* node) {
+            const auto has_scale = [&](const Value* x) { return calibrations_.contains(x->id); };
+            const bool is_calibrated = std::ranges::all_of(activations_of({node}, result_.type), has_scale);
+            if (!is_calibrated) keep(*node, Reason::Range);
+            return !is_calibrated;
         });
     }
 
-    void plan_halves(const std::vector<Sample>& samples, bool heeds_ranges) {
-        const std::vector<Node*> candidates = half_candidates(*model_, facts_, result_.type);
+    void plan_halves(const std::vector<Sample>& samples, bool heeds_ranges, const Precision& precision) {
+        const bool has_half_scales = precision.is_calibrated() && model_->opset() >= opset_of_half_scales;
+        const std::vector<Node*> candidates = half_candidates(*model_, facts_, result_.type, has_half_scales);
         const auto largest =
             result_.type == DataType::Float16 ? magnitudes_around(candidates, samples) : std::map<size_t, double>();
         const auto fits = [&](const Value* x) {
@@ -160,10 +231,10 @@ private:
 
     std::unique_ptr<Model> rewritten(const Ids& products, const Precision& precision) const {
         auto copy = model_->clone();
-        if (result_.type == DataType::Int8) {
-            quantize(*copy, products, scales_);
+        if (quantizes()) {
+            quantize(*copy, result_.type, products, calibrations_);
         } else {
-            compute_in_half(*copy, result_.type, products, light_);
+            compute_in_half(*copy, result_.type, {products, light_, wide_sums_});
         }
         Contract contract = read_contract(*copy);
         contract.precision = precision;
@@ -187,7 +258,8 @@ private:
     Analysis facts_{*model_};
     std::vector<Node*> products_;
     Ids light_;
-    Scales scales_;
+    Ids wide_sums_;
+    Calibrations calibrations_;
     PrecisionChoice result_;
 };
 
@@ -195,20 +267,35 @@ int opset_for(const Model& model, const Precision& precision) {
     constexpr int scales_by_channel = 13;
     constexpr int bf16_arithmetic = 14;
     constexpr int bf16_convolutions = 22;
-    if (precision.half != DataType::BFloat16) return precision.has_int8 ? scales_by_channel : 0;
+    int needed = precision.has_int8 ? scales_by_channel : 0;
+    if (precision.has_fp8) needed = opset_of_half_scales;
+    if (precision.has_int4) needed = opset_of_blocks;
+    if (precision.half != DataType::BFloat16) return needed;
     const auto convolves = [](const Node* node) { return node->op.starts_with("Conv"); };
-    return std::ranges::any_of(all_nodes(model.graph), convolves) ? bf16_convolutions : bf16_arithmetic;
+    return std::max(needed,
+                    std::ranges::any_of(all_nodes(model.graph), convolves) ? bf16_convolutions : bf16_arithmetic);
 }
 
 }  // namespace
 
-std::unique_ptr<Model> in_opset_for(const Precision& precision, std::unique_ptr<Model> model) {
+bool quantizes_to(const Target& target, DataType type) {
+    return target.limit(type == DataType::Int8 ? "no-explicit-quantization" : "type/" + name_of(type)) == nullptr;
+}
+
+std::unique_ptr<Model> in_opset_for(const Precision& precision, const Target& target, std::unique_ptr<Model> model) {
+    if (!model->opsets.contains("")) return model;
+    const auto raise_to = [&](int opset) {
+        if (model->opset() < opset && !raise_opset(*model, opset, Analysis(*model))) finish_editing(*model);
+    };
     const int needed = opset_for(*model, precision);
     const int own = model->opset();
-    if (own >= needed || !model->opsets.contains("")) return model;
-    const bool is_ready = own >= opset_of_repairs || !raise_opset(*model, opset_of_repairs, Analysis(*model));
-    finish_editing(*model);
-    auto converted = is_ready ? libonnx::convert_opset(*model, needed) : nullptr;
+    // With scales in half precision, no tensor between two int8 products is FP32. They came with TensorRT's FP8.
+    if (precision.has_int8 && precision.half && quantizes_to(target, DataType::Float8)) raise_to(opset_of_half_scales);
+    raise_to(std::min(needed, opset_of_blocks));
+    if (model->opset() >= needed) return model;
+    // libonnx converts what trtmend does not, which is mainly the step beyond that opset.
+    raise_to(opset_of_repairs);
+    auto converted = model->opset() >= opset_of_repairs ? libonnx::convert_opset(*model, needed) : nullptr;
     if (!converted) {
         throw bad_input("{} needs opset {}, and this model cannot be converted from opset {}. Export it with opset {}.",
                         precision.text(), needed, own, needed);
@@ -221,18 +308,19 @@ std::unique_ptr<Model> in_opset_for(const Precision& precision, std::unique_ptr<
 
 Conversion convert_precision(const Model& model, const Precision& precision, const Target& target,
                              const std::vector<Sample>& samples, const std::optional<std::vector<Sample>>& wide,
-                             const PrecisionTrial& passes, const PrecisionWishes& wishes) {
+                             const PrecisionTrials& trials, const PrecisionWishes& wishes) {
     Conversion result;
     const auto convert_to = [&](DataType type, const Model& source, const Precision& reached) {
         TypeConverter converter(source, type, target, wishes);
-        if (auto converted = converter.run(reached, samples, wide, passes)) result.model = std::move(converted);
+        if (auto converted = converter.run(reached, samples, wide, trials)) result.model = std::move(converted);
         result.types.push_back(converter.result());
     };
-    if (precision.has_int8) convert_to(DataType::Int8, model, {.has_int8 = true});
+    if (const auto type = precision.quantized()) convert_to(*type, model, Precision().with_quantized(type));
     const bool is_quantized = result.model != nullptr;
     if (precision.half)
-        convert_to(*precision.half, is_quantized ? *result.model : model, {precision.half, is_quantized});
-    if (is_quantized) {
+        convert_to(*precision.half, is_quantized ? *result.model : model,
+                   is_quantized ? precision : Precision{precision.half});
+    if (is_quantized && precision.is_calibrated()) {
         Contract contract = read_contract(*result.model);
         for (const Sample& sample : samples) widen_ranges(contract.calibration, sample.inputs);
         write_contract(*result.model, contract);

@@ -12,11 +12,19 @@
 
 namespace trtmend {
 
-/// The model itself or, if its opset lacks this precision, a copy in a later one.
-std::unique_ptr<Model> in_opset_for(const Precision& precision, std::unique_ptr<Model> model);
+/// Whether the target takes Q/DQ nodes of this type.
+bool quantizes_to(const Target& target, DataType type);
 
-/// Whether this model is close enough to the original, for one of this precision.
-using PrecisionTrial = std::function<bool(const ModelFile&, const Precision&)>;
+/// The model itself or, if its opset lacks this precision, a copy in a later one.
+std::unique_ptr<Model> in_opset_for(const Precision& precision, const Target& target, std::unique_ptr<Model> model);
+
+/// Each takes a converted model and its precision.
+struct PrecisionTrials {
+    /// Whether it is close enough to the original.
+    std::function<bool(const ModelFile&, const Precision&)> passes;
+    /// How far it moves the outputs, by one quick run.
+    std::function<double(const ModelFile&, const Precision&)> error_of;
+};
 
 /// What trtexec's flags add to a precision.
 struct PrecisionWishes {
@@ -25,6 +33,10 @@ struct PrecisionWishes {
     Precision only_for_named;
     /// By the name of an activation. The others are calibrated.
     std::map<std::string, float> scales;
+    /// FP8 leaves the products of an attention alone.
+    bool spares_attention = false;
+    /// The engine will be compared with the original, so half precision needs no trial.
+    bool is_judged_on_engine = false;
 };
 
 struct Conversion {
@@ -33,10 +45,10 @@ struct Conversion {
     std::unique_ptr<Model> model;
 };
 
-/// Converts as much of a model to a lower precision as the trial allows. Ranges and scales come from the samples. Where
+/// Converts as much of a model to a lower precision as the trials allow. Ranges and scales come from the samples. Where
 /// those are not real ones, FP16 must also hold the `wide` inputs, and whatever the graph says that a tensor can reach.
 Conversion convert_precision(const Model& model, const Precision& precision, const Target& target,
                              const std::vector<Sample>& samples, const std::optional<std::vector<Sample>>& wide,
-                             const PrecisionTrial& passes, const PrecisionWishes& wishes = {});
+                             const PrecisionTrials& trials, const PrecisionWishes& wishes = {});
 
 }  // namespace trtmend

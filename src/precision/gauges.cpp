@@ -19,7 +19,8 @@ std::string output_for(size_t id) { return "trtmend_gauge_" + std::to_string(id)
 
 }  // namespace
 
-Readings read_gauges(const Model& model, const Values& values, const Gauge& gauge, const std::vector<Sample>& samples) {
+Readings fold_gauges(const Model& model, const Values& values, const Gauge& gauge, const std::vector<Sample>& samples,
+                     Fold fold) {
     std::set<size_t> ids;
     for (const Value* value : values) ids.insert(value->id);
     if (ids.empty()) return {};
@@ -43,7 +44,14 @@ Readings read_gauges(const Model& model, const Values& values, const Gauge& gaug
         const RunResult result = session.run(sample.inputs, time_limit);
         if (!result.ok())
             throw bad_input("the model fails on {}: {}. Give inputs that it accepts.", sample.origin, result.failure);
-        for (const size_t id : ids) readings[id].push_back(result.outputs.at(output_for(id)));
+        for (const size_t id : ids) {
+            const Tensor& reading = result.outputs.at(output_for(id));
+            std::vector<double>& own = readings[id];
+            // The largest of an empty tensor is minus infinity, which these zeros outdo.
+            own.resize(reading.size());
+            for (size_t i = 0; i < own.size(); ++i)
+                own[i] = fold == Fold::Sum ? own[i] + reading.real_at(i) : std::fmax(own[i], reading.real_at(i));
+        }
     }
     return readings;
 }
@@ -54,10 +62,8 @@ std::map<size_t, double> largest_magnitudes(const Model& model, const Values& va
         return e.op("ReduceMax", {e.op("Abs", {x})}, {{"keepdims", int64_t{0}}});
     };
     std::map<size_t, double> largest;
-    for (const auto& [id, readings] : read_gauges(model, values, gauge, samples)) {
-        // An empty tensor reads minus infinity.
-        for (const Tensor& reading : readings) largest[id] = std::fmax(largest[id], reading.real_at(0));
-    }
+    for (const auto& [id, reading] : fold_gauges(model, values, gauge, samples, Fold::Largest))
+        largest[id] = reading.at(0);
     return largest;
 }
 

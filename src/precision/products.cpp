@@ -25,7 +25,36 @@ bool holds_whole_numbers(Value* value, const Analysis& facts, int depth) {
            std::ranges::all_of(maker->inputs(), [&](Value* one) { return weights_of(one) || is_whole(one); });
 }
 
+/// What may lie between the scores, their Softmax and the mixing.
+bool adjusts_scores(const Node& node) {
+    return is_view(node) || is_one_of(node.op, {"Add", "Cast", "Div", "Dropout", "Max", "Mul", "Sub", "Tanh", "Where"});
+}
+
+/// The MatMul on the far side of a Softmax, going with the flow of the values or against it.
+const Node* matmul_beyond_softmax(const Node& from, bool is_forward, bool has_passed, int depth) {
+    std::vector<const Node*> next;
+    if (is_forward) {
+        for (const Use& use : from.output()->uses) next.push_back(use.node);
+    } else {
+        for (const Value* operand : from.inputs()) next.push_back(operand != nullptr ? operand->producer : nullptr);
+    }
+    for (const Node* node : next) {
+        if (node == nullptr || depth > deepest_search) continue;
+        if (node->is("MatMul") && has_passed && !weights_of(node->input(1))) return node;
+        if (!adjusts_scores(*node) && !node->is("Softmax")) continue;
+        if (const Node* found = matmul_beyond_softmax(*node, is_forward, has_passed || node->is("Softmax"), depth + 1))
+            return found;
+    }
+    return nullptr;
+}
+
 }  // namespace
+
+const Node* partner_in_attention(const Node& product) {
+    if (!product.is("MatMul") || weights_of(product.input(1))) return nullptr;
+    const Node* later = matmul_beyond_softmax(product, true, false, 0);
+    return later != nullptr ? later : matmul_beyond_softmax(product, false, false, 0);
+}
 
 bool is_product(const Node& node, const Analysis& facts) {
     return sums_products(node) && facts[node.input(0)].type == DataType::Float;

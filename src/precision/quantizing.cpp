@@ -1,102 +1,130 @@
 #include "precision/quantizing.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "ir/walk.h"
-#include "precision/gauges.h"
 #include "precision/products.h"
 #include "rewrite/edit.h"
+#include "rewrite/packed.h"
 
 namespace trtmend {
 namespace {
 
-constexpr double largest_step = 127;
-/// Shares of the largest magnitude at which to clip. Outliers cost every other value its resolution.
-constexpr std::array clipping_points{1.0, 0.85, 0.7, 0.55, 0.4, 0.3, 0.2};
+/// TensorRT's FP8 kernels take channels in multiples of this.
+constexpr int64_t fp8_channels = 16;
+/// The shorter of the two that TensorRT has kernels for.
+constexpr int64_t int4_block = 64;
+constexpr double largest_int4 = 7;
 
-Value* rounded(Emitter& e, Value* x, const Ints& dims, const std::vector<double>& scales, const Attributes& axis = {}) {
-    Value* scale = e.constant(Tensor::of_reals(DataType::Float, dims, scales));
-    Value* zero = e.constant(Tensor::of_integers(DataType::Int8, dims, Ints(scales.size())));
-    return e.op("DequantizeLinear", {e.op("QuantizeLinear", {x, scale, zero}, axis), scale, zero}, axis);
+size_t output_axis(const Node& product) { return product.is("Conv") || product.integer("transB", 0) != 0 ? 0 : 1; }
+
+/// A scale must be a positive, normal float, also for a channel that was pruned.
+void keep_positive(std::vector<double>& scales) {
+    const double least = std::max(std::ranges::max(scales) * 1e-6, 1e-20);
+    for (double& scale : scales) scale = std::max(scale, least);
 }
 
-int64_t output_axis(const Node& product) { return product.is("Conv") || product.integer("transB", 0) != 0 ? 0 : 1; }
+/// With each row times its factor.
+Tensor scaled_rows(const Tensor& matrix, const std::vector<double>& factors) {
+    std::vector<double> values(matrix.size());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = matrix.real_at(i) * factors[i / matrix.dims[1]];
+    return Tensor::of_reals(matrix.type, matrix.dims, values);
+}
 
-Value* rounded_weights(Node& product) {
-    const Tensor weights = weights_of(product.input(1)).value();
-    const int64_t axis = output_axis(product);
-    const int64_t channels = weights.dims[axis];
-    const size_t stride = element_count({weights.dims.begin() + axis + 1, weights.dims.end()}).value_or(1);
+Value* rounded_weights(Emitter& e, Node& product, DataType type, const std::vector<double>& smoothing) {
+    Tensor weights = weights_of(product.input(1)).value();
+    if (!smoothing.empty()) weights = scaled_rows(weights, smoothing);
+    const size_t axis = output_axis(product);
+    const int64_t channels = type == DataType::Int8 ? weights.dims[axis] : 1;
+    const size_t stride = volume(to_shape(weights.dims), axis + 1).offset();
     std::vector<double> scales(channels);
     for (size_t i = 0, count = weights.size(); i < count; ++i) {
         double& scale = scales[i / stride % channels];
-        scale = std::max(scale, std::abs(weights.real_at(i)) / largest_step);
+        scale = std::max(scale, std::abs(weights.real_at(i)) / largest_step(type));
     }
-    // A scale must be a positive, normal float, also for a channel that was pruned.
-    const double least = std::max(std::ranges::max(scales) * 1e-6, 1e-20);
-    for (double& scale : scales) scale = std::max(scale, least);
+    keep_positive(scales);
     // TensorRT 8 does not take the kernel's shape from computed weights.
     if (product.is("Conv")) product.set("kernel_shape", Ints(weights.dims.begin() + 2, weights.dims.end()));
-    Emitter e(product);
-    return rounded(e, source_of_copy(product.input(1)), {channels}, scales, {{"axis", axis}});
+    Value* stored = smoothing.empty() ? source_of_copy(product.input(1)) : e.constant(weights);
+    if (type != DataType::Int8) return rounded_to(type, e, stored, {}, scales);
+    return rounded_to(type, e, stored, {channels}, scales, {{"axis", static_cast<int64_t>(axis)}});
+}
+
+Value* weights_in_blocks(Emitter& e, const Node& product) {
+    const Tensor weights = weights_of(product.input(1)).value();
+    const size_t axis = 1 - output_axis(product);
+    Ints dims = weights.dims;
+    dims[axis] /= int4_block;
+    const auto block_of = [&](size_t row, size_t column) {
+        return axis == 0 ? (row / int4_block * dims[1]) + column : (row * dims[1]) + (column / int4_block);
+    };
+    const size_t columns = weights.dims[1];
+    std::vector<double> scales(dims[0] * dims[1]);
+    for (size_t i = 0, count = weights.size(); i < count; ++i) {
+        double& scale = scales[block_of(i / columns, i % columns)];
+        scale = std::max(scale, std::abs(weights.real_at(i)) / largest_int4);
+    }
+    keep_positive(scales);
+    const auto step_at = [&](size_t row, size_t column) {
+        return static_cast<int>(std::round(weights.real_at((row * columns) + column) / scales[block_of(row, column)]));
+    };
+    const Tensor steps{DataType::Int4, weights.dims, pack_integers(weights.dims[0], columns, 4, step_at)};
+    return e.op("DequantizeLinear", {e.constant(steps), e.constant(Tensor::of_reals(DataType::Float, dims, scales))},
+                {{"axis", static_cast<int64_t>(axis)}, {"block_size", int4_block}});
+}
+
+Value* quantized_operand(Emitter& e, Node& product, size_t operand, DataType type, const Calibrations& calibrations) {
+    Value* x = product.input(operand);
+    if (type == DataType::Int4) return operand == 0 ? x : weights_in_blocks(e, product);
+    if (weights_of(x)) return rounded_weights(e, product, type, calibrations.at(product.input(0)->id).smoothing);
+    const Calibration& own = calibrations.at(x->id);
+    return rounded_to(type, e, smoothed(e, x, own.smoothing), {}, {own.scale});
 }
 
 }  // namespace
 
-bool can_quantize(const Node& node, const Analysis& facts) {
+bool can_quantize(const Node& node, const Analysis& facts, DataType type) {
     if (!is_product(node, facts) || node.is("Einsum") || node.graph->owner != nullptr) return false;
+    const auto is_rounded = [](const Value* x) { return x->producer != nullptr && is_quantized(*x->producer); };
+    if (weights_of(node.input(0)) || is_rounded(node.input(0)) || is_rounded(node.input(1))) return false;
     const auto weights = weights_of(node.input(1));
-    const Node* before = node.input(0)->producer;
-    return weights && weights->size() > 0 && !weights_of(node.input(0)) &&
-           (before == nullptr || !is_quantized(*before)) && (!node.is("MatMul") || weights->dims.size() == 2) &&
-           (!node.is("ConvTranspose") || node.integer("group", 1) == 1);
+    if (!weights) return type == DataType::Float8 && partner_in_attention(node) != nullptr;
+    const Ints& dims = weights->dims;
+    if (weights->size() == 0 || (node.is("MatMul") && dims.size() != 2)) return false;
+    if (type == DataType::Int4) return dims.size() == 2 && dims[1 - output_axis(node)] % int4_block == 0;
+    if (type == DataType::Int8) return !node.is("ConvTranspose") || node.integer("group", 1) == 1;
+    return !node.is("ConvTranspose") && node.integer("group", 1) == 1 && dims[0] % fp8_channels == 0 &&
+           dims[1] % fp8_channels == 0;
 }
 
-Scales calibrate(const Model& model, const std::vector<Node*>& products, const std::vector<Sample>& samples) {
+Values activations_of(const std::vector<Node*>& products, DataType type) {
     Values activations;
-    for (const Node* node : products) activations.push_back(node->input(0));
-    const std::map<size_t, double> largest = largest_magnitudes(model, activations, samples);
-    std::erase_if(activations, [&](const Value* x) { return !std::isnormal(static_cast<float>(largest.at(x->id))); });
-    const auto scale_of = [&](size_t id, size_t point) {
-        return largest.at(id) * clipping_points.at(point) / largest_step;
-    };
-
-    const auto squared_errors = [&](Emitter& e, Value* x) {
-        Values errors;
-        for (size_t point = 0; point < clipping_points.size(); ++point) {
-            Value* error = e.sub(x, rounded(e, x, {}, {scale_of(x->id, point)}));
-            errors.push_back(e.reshape(e.op("ReduceSumSquare", {error}), {1}));
-        }
-        return e.concat(errors);
-    };
-    Scales scales;
-    for (const auto& [id, readings] : read_gauges(model, activations, squared_errors, samples)) {
-        std::array<double, clipping_points.size()> sums{};
-        for (const Tensor& reading : readings) {
-            for (size_t point = 0; point < sums.size(); ++point) sums.at(point) += reading.real_at(point);
-        }
-        scales[id] = static_cast<float>(scale_of(id, std::ranges::min_element(sums) - sums.begin()));
+    for (const Node* node : type == DataType::Int4 ? std::vector<Node*>{} : products) {
+        activations.push_back(node->input(0));
+        if (!weights_of(node->input(1))) activations.push_back(node->input(1));
     }
-    return scales;
+    return activations;
 }
 
-void quantize(Model& model, const std::set<size_t>& products, const Scales& scales) {
+void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations) {
     const auto is_chosen = [&](const Node* node) { return node != nullptr && products.contains(node->id); };
     std::map<const Value*, Value*> twins;
     for (Node* node : all_nodes(model.graph)) {
-        if (is_chosen(node)) {
-            Value* x = node->input(0);
+        // The weights go first, since they follow the activation's own calibration.
+        for (size_t i = is_chosen(node) ? 2 : 0; i-- > 0;) {
+            Value* x = node->input(i);
             Emitter e(*node);
-            if (!twins.contains(x)) twins[x] = rounded(e, x, {}, {scales.at(x->id)});
-            node->set_input(0, twins[x]);
-            node->set_input(1, rounded_weights(*node));
+            if (!twins.contains(x) || weights_of(x)) twins[x] = quantized_operand(e, *node, i, type, calibrations);
+            node->set_input(i, twins[x]);
         }
-        // TensorRT fuses a residual into the product only if that is in int8 too.
-        for (size_t i = 0; i < 2 && node->is("Add"); ++i) {
-            if (is_chosen(node->input(i)->producer) && twins.contains(node->input(1 - i)))
-                node->set_input(1 - i, twins[node->input(1 - i)]);
+        // TensorRT fuses a residual into a convolution only if that is quantized too.
+        for (size_t i = 0; i < 2 && node->is("Add") && type != DataType::Int4; ++i) {
+            const Node* maker = node->input(i)->producer;
+            const Value* residual = node->input(1 - i);
+            if (is_chosen(maker) && maker->is("Conv") && twins.contains(residual) &&
+                calibrations.contains(residual->id) && calibrations.at(residual->id).smoothing.empty())
+                node->set_input(1 - i, twins[residual]);
         }
     }
     tidy(model);

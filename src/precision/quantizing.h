@@ -4,24 +4,24 @@
 #include <set>
 
 #include "analysis/analysis.h"
-#include "io/inputs.h"
+#include "precision/calibration.h"
+#include "rewrite/emitter.h"
 
-// int8 as TensorRT wants it: a QuantizeLinear and a DequantizeLinear before each operand of a product, symmetric, with
-// one scale for an activation and one for each output channel of the weights.
+// Quantization as TensorRT wants it, symmetric and before each operand of a product.
+//
+// - In int8, an activation has one scale, and weights have one for each output channel.
+// - In FP8, each tensor has one scale. The two products of an attention are quantized too.
+// - In int4, only weights are, with a scale for each block of an output channel.
 
 namespace trtmend {
 
-/// Whether it is a product of the top level, of an activation and weights.
-bool can_quantize(const Node& node, const Analysis& facts);
+/// Whether it is a product of the top level that TensorRT has a kernel for in this type.
+bool can_quantize(const Node& node, const Analysis& facts, DataType type);
 
-/// By the id of an activation.
-using Scales = std::map<size_t, float>;
-
-/// Of a few scales, the one with the least squared error on the samples. Nothing for an activation that is always zero,
-/// or not finite. `products` belong to the model at this path.
-Scales calibrate(const Model& model, const std::vector<Node*>& products, const std::vector<Sample>& samples);
+/// The operands of these products that need a calibration for this type.
+Values activations_of(const std::vector<Node*>& products, DataType type);
 
 /// `products` are ids.
-void quantize(Model& model, const std::set<size_t>& products, const Scales& scales);
+void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations);
 
 }  // namespace trtmend

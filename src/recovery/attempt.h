@@ -27,6 +27,8 @@ struct BuildContext {
     std::optional<Sample> failed_before;
     /// An engine that is only a candidate must not replace what `--save-outputs` has from the one that is kept.
     bool saves_only_right_outputs = false;
+    /// Other precisions are built too, and the fastest engine is kept.
+    bool races = false;
 
     const Source& source() const { return baseline.source; }
     const Request& request() const { return baseline.source.request; }
@@ -43,6 +45,7 @@ struct Attempt {
     std::optional<RetryReport> retry;
     /// How many of the builds that `--max-rebuilds` allows have been spent.
     size_t rebuilds = 0;
+    std::vector<Entrant> entrants;
 
     /// Null unless the engine differs from the original on some input.
     const Verification* mismatch() const {

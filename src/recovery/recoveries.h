@@ -10,11 +10,15 @@
 namespace trtmend {
 
 Attempt retry_refusal(const BuildContext& context, Attempt attempt);
+Attempt take_back_precision(const BuildContext& context, Attempt attempt);
 Attempt drop_tf32(const BuildContext& context, Attempt attempt);
 Attempt locate_mismatch(const BuildContext& context, Attempt attempt);
 Attempt cure_mismatch(const BuildContext& context, Attempt attempt);
+/// Also for an attempt that has succeeded, which another precision may beat.
+Attempt race_precisions(const BuildContext& context, Attempt attempt);
 
 /// In the order in which `build` tries them.
-constexpr std::array recoveries{retry_refusal, drop_tf32, locate_mismatch, cure_mismatch};
+constexpr std::array recoveries{retry_refusal,   take_back_precision, drop_tf32,
+                                locate_mismatch, cure_mismatch,       race_precisions};
 
 }  // namespace trtmend

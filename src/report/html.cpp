@@ -4,6 +4,7 @@
 #include "report/drawing.h"
 #include "report/embedded_style.h"
 #include "report/findings_text.h"
+#include "report/race.h"
 #include "report/report.h"
 #include "trtmend/version.h"
 
@@ -44,6 +45,7 @@ public:
             "<title>trtmend: {0}</title>\n<style>\n{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n<p>{2}</p>\n",
             name, embedded::page_style, verdict());
         page += section("Result", Section::Outcome, "");
+        if (!report_.entrants.empty()) page += "<h2>Latency against error</h2>\n" + plot_of(report_.entrants) + "\n";
         if (report_.target) page += section("Changes of interface", Section::Changes, "None.");
         page += section("Verification", Section::Verification,
                         report_.command == Report::Command::Check ? "'check' runs nothing; 'fix' and 'build' verify."

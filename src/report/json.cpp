@@ -43,23 +43,26 @@ Json finding_json(const Finding& finding, size_t group) {
     };
 }
 
+Json finite_or_null(double value) { return std::isfinite(value) ? Json(value) : Json(); }
+
+Json figure_json(const Figure& figure) {
+    return {{"output", figure.output},
+            {"measure", name_of(figure.measure)},
+            {"value", finite_or_null(figure.value)},
+            {"limit", figure.limit},
+            {"exceeded", figure.is_over_budget}};
+}
+
 Json comparison_json(const VerificationReport& checked) {
     const Verification& result = checked.result;
     Json errors = Json::object();
     Json ties = Json::object();
-    const auto number = [](double value) { return std::isfinite(value) ? Json(value) : Json(); };
     for (const auto& output : result.outputs) {
-        errors[output.name] = number(output.largest_error);
+        errors[output.name] = finite_or_null(output.largest_error);
         ties[output.name] = output.ties;
     }
     Json figures = Json::array();
-    for (const Figure& figure : result.figures) {
-        figures.push_back({{"output", figure.output},
-                           {"measure", name_of(figure.measure)},
-                           {"value", number(figure.value)},
-                           {"limit", figure.limit},
-                           {"exceeded", figure.is_over_budget}});
-    }
+    for (const Figure& figure : result.figures) figures.push_back(figure_json(figure));
     Json unverified = Json::object();
     for (const Unverified& one : result.unverified)
         unverified[one.output] = word_for(one.reason, "constant", "not_finite", "empty", "unstable", "random");
@@ -112,6 +115,7 @@ Json precision_json(const PrecisionReport& precision) {
         }
         types.push_back({{"type", name_of(narrowed.type)},
                          {"products", narrowed.products},
+                         {"wide_sums", narrowed.wide_sums},
                          {"kept", kept},
                          {"others_in_float", narrowed.others}});
     }
@@ -146,6 +150,18 @@ Json run_json(const RunReport& run) {
         {"latency_before_cure_ms", run.latency_before_cure ? Json(1000 * run.latency_before_cure->count()) : Json()},
         {"wrong_engine", or_null(run.wrong_engine.string())},
         {"unverified_engine", or_null(run.unverified_engine.string())}};
+}
+
+Json entrants_json(const std::vector<Entrant>& entrants) {
+    Json all = Json::array();
+    for (const Entrant& one : entrants) {
+        all.push_back({{"precision", one.name},
+                       {"chosen", one.is_chosen},
+                       {"failure", or_null(one.failure)},
+                       {"latency_ms", one.latency ? Json(1000 * one.latency->count()) : Json()},
+                       {"error", one.error ? figure_json(*one.error) : Json()}});
+    }
+    return all;
 }
 
 Json plugin_json(const PluginReport& used) {
@@ -243,6 +259,7 @@ Json result_json(const Report& report) {
         {"deepstream", or_null(report.deepstream.string())},
         {"weight_files", report.weight_files},
         {"other_files", report.other_files},
+        {"entrants", entrants_json(report.entrants)},
         {"text", to_text(report)},
     });
     return json;

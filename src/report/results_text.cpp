@@ -89,11 +89,14 @@ void add_narrowed(Page& page, const PrecisionChoice& narrowed) {
     constexpr std::array reasons{"their values do not fit",
                                  "they count or index",
                                  "the outputs would move too far",
-                                 "some of them move the outputs too far, and the trials ran out",
+                                 "each moves the outputs more than those, so they were not tried with them",
                                  "the target lacks them in this type",
                                  "--layerPrecisions says so"};
     page.line("In {}: {} of {} convolutions and matrix products.{}", name_of(narrowed.type), narrowed.products,
               narrowed.products + narrowed.kept.size(), narrowed.kept.empty() ? "" : " The rest stay as they were:");
+    if (narrowed.wide_sums > 0)
+        page.field("sums",
+                   fmt::format("{} of those add up in FP32, since FP16 would lose too much", narrowed.wide_sums));
     for (size_t reason = 0; reason < labels.size(); ++reason) {
         std::vector<std::string> names;
         for (const PrecisionChoice::Kept& kept : narrowed.kept) {
@@ -194,7 +197,7 @@ void add_run(Page& page, const Report& report) {
         !run.verification->result.tolerance.arithmetic.precision.is_reduced())
         page.line("To turn TF32 off on any TensorRT, set NVIDIA_TF32_OVERRIDE=0 while you build and run the engine.");
     if (run.differs() && report.command == Report::Command::Verify)
-        page.line("If it was built with --fp16, --bf16 or --int8, add that flag.");
+        page.line("If it was built with --fp16, --int8 or another precision, add that flag.");
     if (run.differs()) return;
     if (run.latency) page.line("Latency: {:.3f} ms on {}, without copies.", 1000 * run.latency->count(), run.timed_on);
     if (run.latency && run.latency_before_cure)

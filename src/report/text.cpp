@@ -5,6 +5,7 @@
 #include "io/shape_spec.h"
 #include "report/failures_text.h"
 #include "report/findings_text.h"
+#include "report/race.h"
 #include "report/report.h"
 #include "report/results_text.h"
 
@@ -35,6 +36,7 @@ private:
         if (report_.engine) add_engine(*report_.engine);
         if (report_.retry && !is_built) add_retries(*this, *report_.retry, false);
         if (report_.run) add_run(*this, report_);
+        if (!report_.entrants.empty()) add_entrants(*this, report_.entrants);
         const bool has_run = report_.run && !report_.run->gpu.empty();
         if (report_.engine && !report_.engine->gpu_problem.empty() && !has_run) line("{}", report_.engine->gpu_problem);
         if (!report_.triton.empty()) add_triton();

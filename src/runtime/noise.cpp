@@ -24,6 +24,9 @@ constexpr float position_step = 0x1p-25F;
 constexpr float int8_steps = 127;
 /// A channel's largest weight is about four times a typical one.
 constexpr float int8_weight_step = 1.0F / 40;
+/// A block's is about two and a half times, and gets the step 7.
+constexpr float int4_weight_step = 1.0F / 6;
+constexpr float fp8_step = 0x1p-4F;
 
 uint32_t mix(uint32_t bits) {
     bits = (bits ^ (bits >> 16U)) * 0x21f0aaadU;
@@ -97,6 +100,11 @@ struct Disturbance {
         if (has(noise_role::factor) && settings.has_tf32 != 0) {
             coarse = std::max(coarse, fp16_step);
             bias = tf32_bias;
+        }
+        if (settings.has_int4 != 0 && has(noise_role::quantized_weight)) fine = int4_weight_step;
+        if (settings.has_fp8 != 0 && has(noise_role::quantized_weight | noise_role::quantized_activation)) {
+            is_quantized = true;
+            fine = fp8_step;
         }
         if (settings.has_int8 == 0) return;
         if (has(noise_role::quantized_weight)) fine = int8_weight_step;

@@ -60,6 +60,8 @@ struct NoiseSettings {
     float is_on_gpu = 0;
     float has_tf32 = 0;
     float has_int8 = 0;
+    float has_fp8 = 0;
+    float has_int4 = 0;
     float has_clipping = 0;
     /// Values beyond FP16's range become infinite.
     float overflows = 0;

@@ -1,6 +1,6 @@
 #include "search/largest_subset.h"
 
-#include <deque>
+#include <optional>
 #include <span>
 
 #include "search/search.h"
@@ -8,41 +8,52 @@
 namespace trtmend {
 namespace {
 
-struct Halving : SearchPolicy {
-    Halving(const std::vector<size_t>& items, const SubsetTrial& trial) : passes(trial) {
-        if (!items.empty()) open.emplace_back(items);
-    }
+/// So many in a row show that there is no room left, and the items after them are ranked worse.
+constexpr size_t most_rejections_in_a_row = 3;
 
-    bool has_next() const override { return !open.empty(); }
+struct LongestRuns : SearchPolicy {
+    LongestRuns(const std::vector<size_t>& ranked, const SubsetTrial& trial) : passes(trial), rest(ranked) {}
+
+    bool has_next() const override { return !rest.empty() && rejections < most_rejections_in_a_row; }
+
     bool try_next() override {
-        const auto group = open.front();
-        open.pop_front();
+        if (failing == 1) {
+            found.rejected.push_back(rest[0]);
+            rest = rest.subspan(1);
+            failing.reset();
+            ++rejections;
+            return false;
+        }
+        // After a rejection, one trial of the next item tells whether a bisection is worth its trials.
+        const size_t count = !failing ? rest.size() : rejections > 0 ? 1 : *failing / 2;
         std::set<size_t> tried = found.chosen;
-        tried.insert(group.begin(), group.end());
+        tried.insert(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(count));
         if (passes(tried)) {
             found.chosen = tried;
-        } else if (group.size() == 1) {
-            found.rejected.push_back(group[0]);
+            rest = rest.subspan(count);
+            if (failing) *failing -= count;
+            rejections = 0;
         } else {
-            open.push_back(group.first(group.size() / 2));
-            open.push_back(group.subspan(group.size() / 2));
+            failing = count;
         }
         return true;
     }
 
     const SubsetTrial& passes;
-    std::deque<std::span<const size_t>> open;
+    std::span<const size_t> rest;
+    /// So many of the rest are known to fail together.
+    std::optional<size_t> failing = rest.size();
+    size_t rejections = 0;
     Subset found;
 };
 
 }  // namespace
 
-Subset largest_subset(const std::vector<size_t>& items, const SubsetTrial& passes, size_t most_trials) {
-    Halving policy(items, passes);
+Subset largest_subset(const std::vector<size_t>& ranked, const SubsetTrial& passes, size_t most_trials) {
+    LongestRuns policy(ranked, passes);
     search(policy, {most_trials});
-    Subset& found = policy.found;
-    for (const auto group : policy.open) found.untried.insert(found.untried.end(), group.begin(), group.end());
-    return found;
+    policy.found.untried.assign(policy.rest.begin(), policy.rest.end());
+    return policy.found;
 }
 
 }  // namespace trtmend

@@ -102,11 +102,11 @@ Candidate engine_candidate(const Source& source, const Model* built_from, Runner
     const Model& model = built_from != nullptr ? *built_from : source.model();
     const Contract contract = read_contract(model);
     const Precision found = precision_in(model, Analysis(model));
-    // The original's own int8 rounding is on both sides of the comparison.
-    const bool is_quantized = found.has_int8 && contract.precision.has_int8;
+    // The original's own quantization is on both sides of the comparison.
+    const Precision own = found.with_quantized(in_both(found, contract.precision).quantized());
     const bool is_all_in_graph = built_from != nullptr && !request.builder_settings.uses_dla();
-    const Precision used = together({found.half, is_quantized}, is_all_in_graph ? Precision{} : request.precision);
-    const Arithmetic arithmetic{used, has_tf32, true, used.has_int8};
+    const Precision used = together(own, is_all_in_graph ? Precision{} : request.precision);
+    const Arithmetic arithmetic{used, has_tf32, true, used.is_calibrated()};
     const bool knows_padding = built_from != nullptr || !contract.padding.empty();
     return {.runner = engine,
             .tolerance = request.verify_options.tolerance.for_arithmetic(arithmetic, request.precision),

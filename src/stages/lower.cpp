@@ -7,6 +7,13 @@
 namespace trtmend {
 namespace {
 
+/// The rest of the budget is left for other inputs, and for what a trial does not foresee. It rounds exactly as a
+/// quantized engine does, and only roughly as one in half precision.
+double part_for_trials(const Precision& tried) {
+    if (!tried.quantized()) return 0.5;
+    return tried.half ? 0.9 : 0.8;
+}
+
 /// Without real samples, FP16 must hold those of the wide inputs that the model accepts.
 std::optional<std::vector<Sample>> inputs_to_hold(const Baseline& baseline, const ModelFile& exact) {
     const Source& source = baseline.source;
@@ -19,7 +26,7 @@ std::optional<std::vector<Sample>> inputs_to_hold(const Baseline& baseline, cons
     return wide;
 }
 
-Conversion choose_types(const Baseline& baseline, const Target& target, const ModelFile& exact,
+Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const ModelFile& exact,
                         const std::vector<Sample>& tuning) {
     const Source& source = baseline.source;
     Verifier& verifier = baseline.verifier();
@@ -33,12 +40,20 @@ Conversion choose_types(const Baseline& baseline, const Target& target, const Mo
         const ModelCandidate trial(model, verifier.reference(), source.request.verify_options.tolerance, precision);
         Candidate candidate = *trial;
         candidate.tolerance.arithmetic.is_on_gpu = true;
-        // The other half is left for other inputs, and for what the trial's rounding does not foresee.
-        candidate.tolerance.budget = {Budget::of(source.request.precision).level, 0.5};
+        candidate.tolerance.budget = {Budget::of(source.request.precision).level, part_for_trials(precision),
+                                      candidate.tolerance.limits};
         return verifier.passes(candidate, tuning) && (!hides_ranges || verifier.stays_finite(candidate, *wide));
     };
-    const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named, source.cached_scales};
-    return convert_precision(*exact.model(), source.request.precision, target, tuning, wide, passes, wishes);
+    size_t ranked = 0;
+    const auto error_of = [&](const ModelFile& model, const Precision& precision) {
+        source.step(fmt::format("ranking what can be {}: group {}", precision.text(), ++ranked));
+        const ModelCandidate trial(model, verifier.reference(), {}, precision);
+        return verifier.error_on(*trial, tuning.at(0));
+    };
+    const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named, source.cached_scales,
+                                 plan.keeps_attention_unquantized, plan.is_judged_on_engine};
+    return convert_precision(*exact.model(), source.request.precision, plan.target, tuning, wide, {passes, error_of},
+                             wishes);
 }
 
 /// The conversion renames nodes, so a fault that was left open is known again only by its kind.
@@ -81,15 +96,22 @@ Lowered lower_precision(const Baseline& baseline, const Repaired& repaired, cons
     Lowered lowered{exact};
     // If the original does not run, the verification below says why.
     if (!tuning.empty() && baseline.verifier().reference().load_failure().empty()) {
-        Conversion conversion = choose_types(baseline, repaired.plan.target, exact, tuning);
+        Conversion conversion = choose_types(baseline, repaired.plan, exact, tuning);
         if (conversion.model) lowered = repair_converted(source, repaired, *conversion.model, destination);
+        lowered.is_untried = repaired.plan.is_judged_on_engine;
         lowered.report.types = std::move(conversion.types);
         if (!conversion.model || !lowered.file) return lowered;
     }
     source.step("verifying in ONNX Runtime");
     lowered.report.verification = {baseline.verifier().verify(*lowered.file, source.request.precision, baseline.space,
                                                               baseline.profile(), source.samples)};
-    if (!lowered.report.verification->is_equal()) lowered.file.reset();
+    if (lowered.report.verification->is_equal()) return lowered;
+    if (repaired.plan.is_judged_on_engine) {
+        Repaired careful = repaired;
+        careful.plan.is_judged_on_engine = false;
+        return lower_precision(baseline, careful, exact, destination);
+    }
+    lowered.file.reset();
     return lowered;
 }
 

@@ -13,6 +13,8 @@ struct Lowered {
     /// The faults that the conversion has brought, since it adds nodes and names.
     std::vector<Finding> findings;
     bool is_guarded = false;
+    /// It has all the half precision that the ranges allow, so trials may do better if its engine is too coarse.
+    bool is_untried = false;
 };
 
 /// Converts a repaired model to the precision that the request asks for, repairs it again, and checks it. `exact` is

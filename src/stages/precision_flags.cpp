@@ -47,6 +47,22 @@ void settle_int8(Source& source) {
     }
 }
 
+/// In trtexec these two only allow what the model has, so a line with them must not fail for want of samples.
+void settle_fp8_and_int4(Source& source) {
+    Precision& precision = source.request.precision;
+    if (!precision.has_fp8 && !precision.has_int4) return;
+    if (!source.contract.precision.is_reduced() && types_in(source.model()).is_quantized) {
+        precision.has_fp8 = precision.has_int4 = false;
+        source.notes.emplace_back("The model is quantized already, so --fp8 and --int4 add nothing to its Q/DQ nodes.");
+    } else if (precision.has_fp8 && source.samples.empty() && !source.contract.precision.has_fp8) {
+        precision.has_fp8 = false;
+        source.notes.emplace_back("--fp8 had no effect, since its scales need samples (--inputs).");
+    }
+    if (!precision.has_fp8 && !precision.has_int4) return;
+    if (!precision.half) precision.half = DataType::Float16;
+    precision = precision.with_quantized(precision.quantized());
+}
+
 }  // namespace
 
 void settle_precision(Source& source) {
@@ -58,14 +74,11 @@ void settle_precision(Source& source) {
     if (request.wants_best && source.contract.precision.is_reduced()) precision = source.contract.precision;
     if (!request.layers.empty()) settle_layers(source);
     settle_int8(source);
+    settle_fp8_and_int4(source);
     if (uses_dla && !request.layers.empty()) {
         throw bad_input(
             "on a DLA, TensorRT chooses each layer's type itself. Drop --layerPrecisions and --layerOutputTypes, and "
             "send the layers that need FP32 to the GPU with --layerDeviceTypes.");
-    }
-    for (const std::string& flag : request.graph_type_flags) {
-        source.notes.push_back(
-            fmt::format("As in trtexec, {} concerns only the Q/DQ nodes of that type that the model has.", flag));
     }
 }
 

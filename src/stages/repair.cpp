@@ -43,7 +43,7 @@ void check_precision(const Source& source, const Target& target) {
     const Precision& asked = source.request.precision;
     if (!asked.is_reduced()) {
         if (!source.calibration_samples.empty())
-            throw bad_input("--calibration-inputs needs --int8, --fp16 or --bf16.");
+            throw bad_input("--calibration-inputs needs --int8, --fp8, --int4, --fp16 or --bf16.");
         return;
     }
     const Precision& own = source.contract.precision;
@@ -53,8 +53,10 @@ void check_precision(const Source& source, const Target& target) {
     }
     if (asked.half == DataType::BFloat16 && target.limit("type/bfloat16") != nullptr)
         throw bad_input("{} lacks BF16, which came with 9.0. Use --fp16, or name a later --target.", target.name());
-    if (asked.has_int8 && target.limit("no-explicit-quantization") != nullptr)
+    if (asked.has_int8 && !quantizes_to(target, DataType::Int8))
         throw bad_input("{} cannot take int8 from the graph, which needs 8.0. Use --fp16.", target.name());
+    if (const auto type = asked.quantized(); type && !quantizes_to(target, *type))
+        throw bad_input("{} lacks {}. Use --fp16, or name a later --target.", target.name(), name_of(*type));
     if (asked.has_int8 && !own.is_reduced() && source.samples.empty()) {
         if (!source.cached_scales.empty())
             throw bad_input("only real inputs can show that the scales of --calib are right. Give some with --inputs.");
@@ -95,7 +97,7 @@ RepairPlan plan_repairs(const Source& source, const Target& target, const std::v
 Repaired repair(const Source& source, const RepairPlan& plan) {
     std::unique_ptr<Model> model = source.model().clone();
     if (!source.request.constants.empty()) inline_constant_branches(*model);
-    Repaired repaired = repair(source, plan, in_opset_for(source.request.precision, std::move(model)));
+    Repaired repaired = repair(source, plan, in_opset_for(source.request.precision, plan.target, std::move(model)));
     const RepairLog& log = repaired.log;
     if (!log.unused_bounds.empty() && plan.most_repairs == SIZE_MAX) {
         throw bad_input("--bound names '{}', which needs no bound for this target. {}", log.unused_bounds[0],

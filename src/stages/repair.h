@@ -12,6 +12,9 @@ struct RepairPlan {
     RepairOptions options;
     /// A lower number gives the model as it was at that point of a full run.
     size_t most_repairs = SIZE_MAX;
+    /// The engine will be compared with the original, so the choice of precision needs no margin for it.
+    bool is_judged_on_engine = false;
+    bool keeps_attention_unquantized = false;
 };
 
 struct Repaired {

@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+
+#include "base/error.h"
+#include "base/text.h"
 
 namespace trtmend {
 namespace {
@@ -39,7 +43,33 @@ std::string Figure::text() const {
 
 std::string_view name_of(Measure measure) { return entry_of(measure).name; }
 
+ErrorLimits parse_error_limits(std::string_view text) {
+    ErrorLimits limits;
+    std::vector<std::string> names;
+    for (const Entry& entry : entries) names.emplace_back(entry.name);
+    for (const std::string& part : split(text, ',')) {
+        const size_t sign = part.find('=');
+        const std::string name = sign != std::string::npos ? lowercase(trim(part.substr(0, sign))) : "";
+        const std::string number(trim(part.substr(sign + 1)));
+        const bool is_percent = number.ends_with('%');
+        const auto value = parse_real(number.substr(0, number.size() - (is_percent ? 1 : 0)));
+        const double share = value.value_or(-1) / (is_percent ? 100 : 1);
+        // A bare 1 may mean 1% as well as everything.
+        if (!(share >= 0 && (is_percent ? share <= 1 : share < 1)) ||
+            (sign != std::string::npos && std::ranges::count(names, name) == 0)) {
+            throw bad_input("cannot read '{}' in --max-error. Give a share, as in 2% or top1=0.01. The errors are {}.",
+                            part, join(names, ", "));
+        }
+        for (size_t i = 0; i < names.size(); ++i) {
+            if (name == names[i]) limits[static_cast<Measure>(i)] = share;
+            if (name.empty()) limits.try_emplace(static_cast<Measure>(i), share);
+        }
+    }
+    return limits;
+}
+
 double limit_of(Measure measure, const Budget& budget) {
+    if (budget.limits.contains(measure)) return budget.part * budget.limits.at(measure);
     return budget.part * entry_of(measure).limits.at(static_cast<size_t>(budget.level));
 }
 
@@ -51,7 +81,8 @@ std::vector<Figure> figures_of(const std::string& output, const Measurements& me
     };
     if (!measured.channels.empty()) add(Measure::Channel, measured.channels.worst(), true);
     for (const auto& [measure, rate] : measured.rates) {
-        const bool is_rate = static_cast<double>(rate.decisions) >= budget.part * fewest_decisions_for_a_rate;
+        const bool is_rate = budget.limits.contains(measure) ||
+                             static_cast<double>(rate.decisions) >= budget.part * fewest_decisions_for_a_rate;
         if (rate.total > 0) add(measure, rate.changed / rate.total, is_rate || !entry_of(measure).counts_decisions);
     }
     return figures;

@@ -34,6 +34,8 @@ struct Measurements {
 
 /// As JSON reports spell it.
 std::string_view name_of(Measure measure);
+/// Reads "top1=1%,channel=0.05". A number alone is the limit of every measure.
+ErrorLimits parse_error_limits(std::string_view text);
 double limit_of(Measure measure, const Budget& budget);
 std::vector<Figure> figures_of(const std::string& output, const Measurements& measured, const Budget& budget);
 

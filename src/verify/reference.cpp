@@ -40,7 +40,7 @@ Reference::Reference(const ModelFile& original)
     outputs = traits_of_outputs(*model, facts);
     const Precision precision = precision_in(*model, facts);
     half = precision.half;
-    has_int8 = precision.has_int8;
+    is_quantized = precision.is_calibrated();
     padding_ = read_contract(*model).padding;
     const std::vector<Node*> nodes = all_nodes(model->graph);
     has_suppression = std::ranges::any_of(nodes, [](const Node* node) { return node->is("NonMaxSuppression"); });

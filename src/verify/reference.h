@@ -24,7 +24,7 @@ public:
     bool has_suppression = false;
     /// The halves that it computes in itself.
     std::optional<DataType> half;
-    bool has_int8 = false;
+    bool is_quantized = false;
 
     /// Empty if ONNX Runtime loads it.
     std::string load_failure() { return obstacle_.empty() ? plain_.load_failure() : obstacle_; }

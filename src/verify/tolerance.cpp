@@ -34,39 +34,45 @@ NoiseSettings Arithmetic::noise(size_t run) const {
             .is_on_gpu = flag(is_on_gpu),
             .has_tf32 = flag(has_tf32),
             .has_int8 = flag(precision.has_int8),
+            .has_fp8 = flag(precision.has_fp8),
+            .has_int4 = flag(precision.has_int4),
             .has_clipping = flag(has_clipping)};
 }
 
 Budget Budget::of(const Precision& asked) {
-    if (asked.has_int8) return {Level::Int8};
+    if (asked.quantized()) return {Level::Int8};
     return {asked.half == DataType::BFloat16 ? Level::Bf16 : Level::Fp16};
 }
 
 Tolerance Tolerance::for_arithmetic(const Arithmetic& used, const Precision& asked) const {
-    Tolerance tolerance{rtol, atol, used};
+    Tolerance tolerance{rtol, atol, used, std::nullopt, limits};
     if (used.precision.is_reduced()) {
         tolerance.budget = Budget::of(asked);
     } else if (used.has_tf32) {
         // Nobody asked for TF32, and TensorRT-RTX cannot do without it. This only stops what it ruins.
         tolerance.budget = {Budget::Level::Int8};
     }
+    if (tolerance.budget) tolerance.budget->limits = limits;
     return tolerance;
 }
 
 Precision together(const Precision& a, const Precision& b) {
-    return {step_of(a.half) >= step_of(b.half) ? a.half : b.half, a.has_int8 || b.has_int8};
+    return {step_of(a.half) >= step_of(b.half) ? a.half : b.half, a.has_int8 || b.has_int8, a.has_fp8 || b.has_fp8,
+            a.has_int4 || b.has_int4};
 }
 
 Precision in_both(const Precision& a, const Precision& b) {
-    return {a.half == b.half ? a.half : std::nullopt, a.has_int8 && b.has_int8};
+    return {a.half == b.half ? a.half : std::nullopt, a.has_int8 && b.has_int8, a.has_fp8 && b.has_fp8,
+            a.has_int4 && b.has_int4};
 }
 
 Precision precision_in(const Model& model, const Analysis& facts) {
     Precision precision;
     for (const Node* node : all_nodes(model.graph)) {
         const DataType type = facts[node->output()].type;
-        precision =
-            together(precision, {step_of(type) > 0 ? std::optional(type) : std::nullopt, node->is("QuantizeLinear")});
+        precision = together(precision, {step_of(type) > 0 ? std::optional(type) : std::nullopt});
+        if (node->is("QuantizeLinear")) (type == DataType::Float8 ? precision.has_fp8 : precision.has_int8) = true;
+        precision.has_int4 |= node->is("DequantizeLinear") && facts[node->input(0)].type == DataType::Int4;
     }
     return precision;
 }

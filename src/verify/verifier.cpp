@@ -13,6 +13,7 @@
 #include "verify/decoding.h"
 #include "verify/generator.h"
 #include "verify/instrument.h"
+#include "verify/matchers/matcher.h"
 #include "verify/runnable.h"
 
 namespace trtmend {
@@ -202,7 +203,7 @@ ModelCandidate::ModelCandidate(const ModelFile& file, const Reference& original,
                  .padding = contract_.padding,
                  .calibration = contract_.calibration} {
     Arithmetic& arithmetic = candidate_.tolerance.arithmetic;
-    arithmetic.has_clipping = found_.has_int8 && arithmetic.precision.has_int8;
+    arithmetic.has_clipping = in_both(found_, arithmetic.precision).is_calibrated();
 }
 
 std::optional<Verification> Verifier::obstacle(const Candidate& candidate) {
@@ -217,6 +218,23 @@ bool Verifier::agrees_on(const Candidate& candidate, const Sample& sample) {
     Comparison comparison(reference_, candidate);
     return comparison.compare_on(sample, limit_for_given_inputs, Source::Generated).empty() &&
            !comparison.is_different();
+}
+
+double Verifier::error_on(const Candidate& candidate, const Sample& sample) {
+    const RunResult expected = reference_.run(sample, limit_for_given_inputs, true);
+    const RunResult actual = trimmed(candidate.runner.run(sample.inputs, generous_limit(expected.time)),
+                                     candidate.padding.value_or(std::vector<PaddedAxis>{}));
+    double worst = 0;
+    for (const OutputTraits& output : expected.ok() ? reference_.outputs : std::vector<OutputTraits>{}) {
+        const Tensor& wanted = expected.outputs.at(output.name);
+        const auto got = actual.outputs.find(output.name);
+        if (got == actual.outputs.end() || got->second.dims != wanted.dims) return INFINITY;
+        if (!is_numeric(wanted.type)) continue;
+        ChannelErrors channels;
+        channels.add(wanted.dims, floats_of(wanted), distances(wanted, got->second), std::vector<bool>(wanted.size()));
+        worst = std::isnan(channels.worst()) ? INFINITY : std::max(worst, channels.worst());
+    }
+    return worst;
 }
 
 bool Verifier::passes(const Candidate& candidate, const std::vector<Sample>& samples) {
@@ -270,7 +288,7 @@ Verification Verifier::verify(const ModelFile& model, const Precision& asked, co
                               const Profile& range, const std::vector<Sample>& given) {
     const ModelCandidate candidate(model, reference_, options_.tolerance, asked);
     const Arithmetic& arithmetic = (*candidate).tolerance.arithmetic;
-    const bool compares_twice = arithmetic.has_clipping && !reference_.has_int8;
+    const bool compares_twice = arithmetic.has_clipping && !reference_.is_quantized;
     const Seconds time_budget = options_.time_budget / (compares_twice ? 2 : 1);
     Verification result = verify(*candidate, space, range, given, time_budget);
     if (result.verdict != Verification::Verdict::Equal || !compares_twice) return result;

@@ -39,6 +39,8 @@ public:
     bool passes(const Candidate& candidate, const std::vector<Sample>& samples);
     /// Whether each output is finite where the original's is.
     bool stays_finite(const Candidate& candidate, const std::vector<Sample>& samples);
+    /// The error of the worst channel of any output, against its spread. It excuses no tie, and so needs one run.
+    double error_on(const Candidate& candidate, const Sample& sample);
     bool agrees_on(const Candidate& candidate, const Sample& sample);
 
     /// What stands in for real inputs where none are given: ordinary values at the smallest, the usual and the largest

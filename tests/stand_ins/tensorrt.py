@@ -8,6 +8,7 @@ With "crash" every run dies, and with "api" it raises.
 It builds nothing with "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and
 "always". With "strict-pins" it builds nothing with a pinned Gather.
 With "race", every fortieth run is wrong, and with "profile" each in the second profile.
+With "slow-floats" an engine without int8 takes longer, and with "half-sums" a MatMul of halves is wrong.
 Every network claims a loop, and a Gather of dynamic shape.
 """
 
@@ -16,6 +17,7 @@ import enum
 import itertools
 import os
 import pickle
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -159,6 +161,11 @@ class Engine:
         self.tensors = {value.name: value.type.tensor_type for value in [*graph.input, *graph.output]}
         self.names = list(self.tensors)
         self.has_branches = any(node.op_type == "If" for node in graph.node)
+        inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(model)).graph
+        types = {value.name: value.type.tensor_type.elem_type for value in inferred.value_info}
+        self.has_int8 = onnx.TensorProto.INT8 in types.values()
+        products = [node.output[0] for node in graph.node if node.op_type == "MatMul"]
+        self.has_half_sums = onnx.TensorProto.FLOAT16 in map(types.get, products)
         self.shapes = {name: [dim.dim_value or -1 for dim in kind.shape.dim] for name, kind in self.tensors.items()}
 
     def create_execution_context(self):
@@ -187,7 +194,9 @@ class Engine:
         feed = {name: read(name).astype(self.own_type(name)) for name in self.inputs}
         results = zip(self.names[len(feed) :], next(self.sessions).run(None, feed), strict=True)
         is_wrong = self.active_optimization_profile == 1 if FAULT == "profile" else next(RUNS) % 40 == 39
-        scale = 2 if FAULT in ("race", "profile") and is_wrong else 1
+        is_wrong = is_wrong if FAULT in ("race", "profile") else FAULT == "half-sums" and self.has_half_sums
+        scale = 2 if is_wrong else 1
+        time.sleep(0.003 if FAULT == "slow-floats" and not self.has_int8 else 0)
         return {name: (array * scale).astype(self.type_of(name).value) for name, array in results}
 
     def array_at(self, name, address):

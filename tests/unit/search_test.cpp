@@ -73,5 +73,15 @@ TEST(Search, TheLargestSubsetLacksOnlyWhatFails) {
     EXPECT_THAT(subset.untried, testing::IsEmpty());
 }
 
+TEST(Search, TheLargestSubsetEndsOnceTheRoomIsUsedUp) {
+    size_t trials = 0;
+    const auto passes = [&](const std::set<size_t>& chosen) { return ++trials > 0 && chosen.size() <= 2; };
+    const Subset subset = largest_subset({7, 6, 5, 4, 3, 2, 1, 0}, passes, 32);
+    EXPECT_THAT(subset.chosen, ElementsAre(6, 7));
+    EXPECT_THAT(subset.rejected, ElementsAre(5, 4, 3));
+    EXPECT_THAT(subset.untried, ElementsAre(2, 1, 0));
+    EXPECT_EQ(trials, 7);
+}
+
 }  // namespace
 }  // namespace trtmend
