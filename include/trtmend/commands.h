@@ -19,6 +19,8 @@ Checks check_each(const std::vector<fs::path>& models, Request request);
 Report fix(const Request& request, const std::vector<Rule>& rules = all_rules());
 Report verify(const Request& request);
 Report build(const Request& request);
+/// `trtmend profile`. It builds as build() does, and tells the time of each layer by the nodes of the model.
+Report profile_layers(const Request& request);
 /// `trtmend run`. The request's model is an engine, or a model for the CPU.
 Execution execute(const Request& request);
 /// The request's model may be empty.

@@ -67,6 +67,17 @@ struct RetryReport {
     std::string why_not_reduced;
 };
 
+/// One layer of an engine, which may compute several nodes.
+struct LayerTime {
+    enum class Kind { Compute, Reformat, Cast, HostSync, UnfusedAttention };
+    std::string name;
+    Seconds time{};
+    Kind kind = Kind::Compute;
+    /// Of the user's model, with a product first, and the module of the first.
+    std::vector<NodeRef> nodes;
+    std::string module;
+};
+
 struct RunReport {
     /// Why the engine was not run; the rest is then blank.
     std::string not_run;
@@ -85,6 +96,8 @@ struct RunReport {
     /// Where an engine that differs is kept, and one that could not be compared.
     fs::path wrong_engine;
     fs::path unverified_engine;
+    /// On the sample that was timed. Empty if TensorRT does not tell.
+    std::vector<LayerTime> layers;
 
     bool matches() const { return verification && verification->is_equal(); }
     bool differs() const { return verification && verification->result.verdict == Verification::Verdict::Different; }

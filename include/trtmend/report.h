@@ -129,6 +129,8 @@ struct Report {
     std::vector<fs::path> other_files;
     /// With `--best` on a GPU.
     std::vector<Entrant> entrants;
+    /// The text has tables of the engine's layers.
+    bool lists_layers = false;
 
     /// Whether `verification` has repairs to cover; `precision` covers its own.
     bool repairs_original() const { return repair_count > (precision ? precision->repair_count : 0); }

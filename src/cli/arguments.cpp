@@ -139,7 +139,7 @@ public:
 
     void parse(std::vector<std::string> arguments) {
         name_command(arguments);
-        if (is_one_of(arguments[0], {"build", "fix", "check"})) request_.profiles = take_profiles(arguments);
+        if (is_one_of(arguments[0], {"build", "fix", "check", "profile"})) request_.profiles = take_profiles(arguments);
         std::ranges::reverse(arguments);
         try {
             app_.parse(arguments);

@@ -123,7 +123,7 @@ EngineRunner::Reply EngineRunner::ask(const std::string& head, const std::string
     return reply;
 }
 
-EngineRunner::Reply EngineRunner::ask_for_run(const Tensors& inputs, bool is_timed, Seconds time_limit) {
+EngineRunner::Reply EngineRunner::ask_for_run(const Tensors& inputs, std::string_view mode, Seconds time_limit) {
     // Loading, which is due again after a crash, does not count against the run's time.
     if (!std::exchange(is_loaded_, true)) {
         if (Reply loaded = ask("{}", "", load_time_limit); !loaded.failure.empty()) return loaded;
@@ -137,7 +137,7 @@ EngineRunner::Reply EngineRunner::ask_for_run(const Tensors& inputs, bool is_tim
         listed.push_back({{"name", name}, {"dims", tensor.dims}, {"bytes", tensor.bytes.view.size()}});
         contents += tensor.bytes.view;
     }
-    Json head{{"tensors", listed}, {"is_timed", is_timed}};
+    Json head{{"tensors", listed}, {"mode", mode}};
     const auto holds_inputs = [&](const Profile& profile) { return !outside_profile({"", inputs}, profile); };
     if (const auto first = std::ranges::find_if(profiles_, holds_inputs); first != profiles_.end())
         head["profile"] = holds_inputs(profiles_[preferred_profile_]) ? preferred_profile_ : first - profiles_.begin();
@@ -145,7 +145,7 @@ EngineRunner::Reply EngineRunner::ask_for_run(const Tensors& inputs, bool is_tim
 }
 
 RunResult EngineRunner::run(const Tensors& inputs, Seconds time_limit) {
-    const Reply reply = ask_for_run(inputs, false, time_limit);
+    const Reply reply = ask_for_run(inputs, "outputs", time_limit);
     RunResult result{.failure = reply.failure};
     size_t at = 0;
     for (const Json& entry : reply.head.value("tensors", Json::array())) {
@@ -158,13 +158,24 @@ RunResult EngineRunner::run(const Tensors& inputs, Seconds time_limit) {
 }
 
 std::optional<Seconds> EngineRunner::latency(const Tensors& inputs) {
-    const Reply reply = ask_for_run(inputs, true, timing_time_limit);
+    const Reply reply = ask_for_run(inputs, "times", timing_time_limit);
     return reply.failure.empty() ? std::optional(Seconds(reply.head.at("seconds").get<double>())) : std::nullopt;
 }
 
 std::vector<Seconds> EngineRunner::run_times(const Tensors& inputs) {
-    const auto times = ask_for_run(inputs, true, timing_time_limit).head.value("times", std::vector<double>{});
+    const auto times = ask_for_run(inputs, "times", timing_time_limit).head.value("times", std::vector<double>{});
     return {times.begin(), times.end()};
+}
+
+std::vector<EngineLayer> EngineRunner::layer_times(const Tensors& inputs) {
+    std::vector<EngineLayer> layers;
+    try {
+        for (const Json& one : ask_for_run(inputs, "layers", timing_time_limit).head.value("layers", Json::array()))
+            layers.push_back({one.at("name"), Seconds(one.at("seconds").get<double>()), one.at("nodes")});
+    } catch (const CannotRun&) {
+        return {};  // The engine has passed its check by now, and is no worse for a profiler that fails.
+    }
+    return layers;
 }
 
 }  // namespace trtmend

@@ -33,6 +33,13 @@ bool is_timing_cache(const fs::path& path);
 /// Whether the engines of this TensorRT may compute in TF32. TensorRT-RTX ignores `--noTF32`.
 bool may_use_tf32(const Installation& installation, const BuilderSettings& settings);
 
+struct EngineLayer {
+    std::string name;
+    Seconds time{};
+    /// The names of the ONNX nodes in it, if the engine has them.
+    std::vector<std::string> nodes;
+};
+
 /// An engine on the GPU, in a process of its own. Every member may throw CannotRun.
 class EngineRunner : public Runner {
 public:
@@ -56,11 +63,13 @@ public:
     std::optional<Seconds> latency(const Tensors& inputs);
     /// The time of each of those runs. Empty if one fails.
     std::vector<Seconds> run_times(const Tensors& inputs);
+    /// Empty if TensorRT does not tell. Later runs are slower, so this comes after the timing.
+    std::vector<EngineLayer> layer_times(const Tensors& inputs);
 
 private:
     struct Reply;
     Reply ask(const std::string& head, const std::string& contents, Seconds time_limit);
-    Reply ask_for_run(const Tensors& inputs, bool is_timed, Seconds time_limit);
+    Reply ask_for_run(const Tensors& inputs, std::string_view mode, Seconds time_limit);
     /// The first error among what the worker has printed since the last call, or else the last line.
     std::string new_complaint();
 

@@ -31,6 +31,7 @@ std::vector<std::string> install_worker(const fs::path& python, const std::strin
     write_file(folder / "trtmend_engine.py", embedded::trtmend_engine);
     write_file(folder / "trtmend_gpu.py", embedded::trtmend_gpu);
     write_file(folder / "trtmend_halves.py", embedded::trtmend_halves);
+    write_file(folder / "trtmend_layers.py", embedded::trtmend_layers);
     write_file(folder / "trtmend_options.py", embedded::trtmend_options);
     write_file(folder / "trtmend_run.py", embedded::trtmend_run);
     write_file(folder / "trtmend_worker.py", embedded::trtmend_worker);

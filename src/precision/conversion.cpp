@@ -146,11 +146,11 @@ private:
         return ids;
     }
 
-    /// Returns whether any product can keep its sum in FP32.
+    /// Returns whether any product can keep its sum in FP32. TensorRT-RTX 1.6 computes a Gemm in that form wrongly.
     bool widen_sums(const Ids& products) {
         if (result_.type != DataType::Float16 || target_.limit("half-sums-only") != nullptr) return false;
         wide_sums_ = with_half_sums(products);
-        std::erase_if(wide_sums_, [&](size_t id) { return !is_one_of(model_->node(id).op, {"Gemm", "MatMul"}); });
+        std::erase_if(wide_sums_, [&](size_t id) { return !model_->node(id).is("MatMul"); });
         return !wide_sums_.empty();
     }
 

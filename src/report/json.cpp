@@ -4,6 +4,7 @@
 #include "io/shape_spec.h"
 #include "report/embedded_schema.h"
 #include "report/json_parts.h"
+#include "report/layers.h"
 #include "trtmend/version.h"
 #include "verify/budget.h"
 
@@ -144,6 +145,7 @@ Json run_json(const RunReport& run) {
         {"verification", run.verification ? comparison_json(*run.verification) : Json()},
         {"latency_ms", run.latency ? Json(1000 * run.latency->count()) : Json()},
         {"timed_on", run.latency ? Json(run.timed_on) : Json()},
+        {"layers", layers_json(run.layers)},
         {"dropped_tf32", run.dropped_tf32},
         {"divergence", run.divergence ? divergence_json(*run.divergence) : Json()},
         {"cure", run.cure ? retry_json(*run.cure) : Json()},

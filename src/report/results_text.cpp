@@ -4,6 +4,7 @@
 #include <array>
 
 #include "report/failures_text.h"
+#include "report/layers.h"
 
 namespace trtmend {
 namespace {
@@ -202,6 +203,7 @@ void add_run(Page& page, const Report& report) {
     if (run.latency) page.line("Latency: {:.3f} ms on {}, without copies.", 1000 * run.latency->count(), run.timed_on);
     if (run.latency && run.latency_before_cure)
         page.line("The wrong engine took {:.3f} ms.", 1000 * run.latency_before_cure->count());
+    if (!run.layers.empty()) add_layers(page, run.layers, report.lists_layers);
     if (!run.latency && !run.timed_on.empty()) page.line("It could not be timed: it fails on {}.", run.timed_on);
 }
 

@@ -2,6 +2,7 @@
 
 #include "analysis/interface.h"
 #include "search/bisection.h"
+#include "stages/layer_times.h"
 #include "verify/generator.h"
 #include "verify/interfaces.h"
 #include "verify/weightless.h"
@@ -134,7 +135,9 @@ RunReport check_engine(const Baseline& baseline, EngineRunner& engine, const Can
     for (const Sample& sample : samples_to_time(baseline)) {
         run.latency = engine.latency(sample.inputs);
         run.timed_on = sample.origin;
-        if (run.latency) break;
+        if (!run.latency) continue;
+        if (!run.differs()) run.layers = explain_layers(source.model(), engine.layer_times(sample.inputs));
+        break;
     }
     return run;
 }

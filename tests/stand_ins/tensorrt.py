@@ -15,6 +15,7 @@ Every network claims a loop, and a Gather of dynamic shape.
 import ctypes
 import enum
 import itertools
+import json
 import os
 import pickle
 import time
@@ -36,10 +37,16 @@ TensorFormat = enum.IntEnum("Format", "LINEAR HWC")
 TensorIOMode = enum.Enum("Mode", "INPUT OUTPUT")
 TensorLocation = enum.Enum("Location", "DEVICE HOST")
 DataType = enum.Enum("DataType", {"FLOAT": np.float32, "INT32": np.int32, "BOOL": np.bool_})
+LayerInformationFormat = enum.Enum("Information", "JSON")
+ProfilingVerbosity = enum.Enum("Verbosity", "DETAILED")
 float16, float32 = "half", "float"
 
 
 class IOutputAllocator:
+    pass
+
+
+class IProfiler:
     pass
 
 
@@ -67,7 +74,7 @@ class OnnxParser:
 
 
 class Config:
-    builder_optimization_level = 3
+    builder_optimization_level, profiling_verbosity = 3, None
 
     def __init__(self):
         self.flags, self.ranges, self.profiles, self.has_cache = {BuilderFlag.TF32}, {}, [], False
@@ -152,7 +159,7 @@ class Engine:
     """Also its own execution context. As in TensorRT 8, int64 becomes int32."""
 
     def __init__(self, model, profiles, sound):
-        self.profiles = profiles
+        self.profiles, self.profiler = profiles, None
         self.set_optimization_profile_async(0, None)
         first = [ort.InferenceSession(sound)] if FAULT == "stale" else []
         self.sessions = itertools.chain(first, itertools.repeat(ort.InferenceSession(model)))
@@ -160,6 +167,8 @@ class Engine:
         self.inputs = [value.name for value in graph.input]
         self.tensors = {value.name: value.type.tensor_type for value in [*graph.input, *graph.output]}
         self.names = list(self.tensors)
+        # Each node is a layer of its own, named as TensorRT names the kernels that it generates.
+        self.layers = {f"__myl_{node.op_type[:4]}_myl0_{index}": node.name for index, node in enumerate(graph.node)}
         self.has_branches = any(node.op_type == "If" for node in graph.node)
         inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(model)).graph
         types = {value.name: value.type.tensor_type.elem_type for value in inferred.value_info}
@@ -174,6 +183,10 @@ class Engine:
     def set_optimization_profile_async(self, index, _stream):
         self.active_optimization_profile, self.ranges = index, self.profiles[index]
         return True
+
+    def create_engine_inspector(self):
+        layers = [{"Name": name, "Metadata": f"[ONNX Layer: {node}]"} for name, node in self.layers.items()]
+        return SimpleNamespace(get_engine_information=lambda _: json.dumps({"Layers": layers}))
 
     def own_type(self, name):
         return onnx.helper.tensor_dtype_to_np_dtype(self.tensors[name].elem_type)
@@ -191,6 +204,8 @@ class Engine:
             raise TypeError("incompatible function arguments")
         if FAULT == "crash":
             os.abort()
+        for layer in self.layers if self.profiler else ():
+            self.profiler.report_layer_time(layer, 0.1)
         feed = {name: read(name).astype(self.own_type(name)) for name in self.inputs}
         results = zip(self.names[len(feed) :], next(self.sessions).run(None, feed), strict=True)
         is_wrong = self.active_optimization_profile == 1 if FAULT == "profile" else next(RUNS) % 40 == 39

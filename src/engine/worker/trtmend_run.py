@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, List, Optional, Tuple
 from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins, own_fault
 from trtmend_engine import Engine, NamedEngine, NumberedEngine
 from trtmend_gpu import Gpu
+from trtmend_layers import time_layers
 from trtmend_options import prepare_runtime, restore_weights
 
 Message = Tuple[Json, List[bytes]]
@@ -110,7 +111,9 @@ def run(engine: Engine, head: Json, contents: List[bytes]) -> Message:
     for tensor, content in zip(head["tensors"], contents):
         engine.feed(engine.inputs[tensor["name"]], tensor["dims"], content)
     engine.prepare_outputs()
-    if head["is_timed"]:
+    if head["mode"] == "layers":
+        return {"layers": time_layers(engine)}, []
+    if head["mode"] == "times":
         run_for(engine, WARM_UP_SECONDS)
         times = run_for(engine, TIMED_SECONDS)
         return {"seconds": statistics.median(times), "times": times}, []
