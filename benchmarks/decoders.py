@@ -42,6 +42,10 @@ Feed = dict[str, Any]
 Step = Callable[[Feed], Feed]
 
 
+def taken_by(model: Any, feed: Feed) -> Feed:
+    return {one.name: feed[one.name] for one in model.get_inputs() if one.name in feed}
+
+
 class Export:
     def __init__(self, folder: Path) -> None:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -54,6 +58,10 @@ class Export:
             self.start = json.loads((folder / "config.json").read_text())["decoder_start_token_id"]
             self.hears = self.encoder.get_inputs()[0].name == "input_features"
             self.sizes = WITH_ENCODER | {"encoder_sequence_length": 1500 if self.hears else (1, 16, 128)}
+        self.start_of = functools.cache(self._start_of)
+
+    @functools.cached_property
+    def session(self) -> Any:
         model = onnx.load(self.path)
         for node in model.graph.node:
             for attribute in node.attribute:
@@ -63,9 +71,7 @@ class Export:
         options = ort.SessionOptions()
         # Spinning threads would take the cores from the engine's side.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self.session = ort.InferenceSession(model.SerializeToString(), options)
-        self.names = {one.name for one in self.session.get_inputs()}
-        self.start_of = functools.cache(self._start_of)
+        return ort.InferenceSession(model.SerializeToString(), options)
 
     def _start_of(self, prompt: str) -> tuple[list[int], Feed]:
         """The first tokens, and the inputs that stay. A model that hears gets noise in place of speech."""
@@ -84,7 +90,7 @@ class Export:
             "position_ids": np.arange(seen, len(tokens))[None],
             "use_cache_branch": np.array([seen > 0]),
         }
-        return step({name: feed[name] for name in feed.keys() & self.names})["logits"][0, -1].astype(np.float32)
+        return step(feed)["logits"][0, -1].astype(np.float32)
 
     def generate(self, step: Step, prompt: str) -> Iterator[Any]:
         tokens, fixed = self.start_of(prompt)
@@ -104,7 +110,7 @@ class Export:
                     kind = np.float16 if "16" in one.type else np.float32
                     caches[one.name] = np.zeros((1, one.shape[1], 0, HEAD_WIDTH), kind)
             names = [one.name for one in self.session.get_outputs()]
-            outputs = dict(zip(names, self.session.run(None, feed | caches), strict=True))
+            outputs = dict(zip(names, self.session.run(None, taken_by(self.session, feed) | caches), strict=True))
             caches.update(
                 {name.replace("present", "past_key_values"): outputs[name] for name in names[1:] if outputs[name].size}
             )
@@ -113,25 +119,34 @@ class Export:
         return step
 
 
+def whole_steps(export: Export, options: Feed) -> Callable[[], Step]:
+    model = trtmend.load(export.path, sizes=export.sizes, **options)
+
+    def start() -> Step:
+        sequence = model.sequence()
+        return lambda feed: sequence(taken_by(model, feed))
+
+    return start
+
+
 def split_steps(export: Export, options: Feed) -> Callable[[], Step]:
     """From Optimum's two plain decoders: one for the first step, and one with a past for the others."""
     sizes = {name: size for name, size in export.sizes.items() if not name.startswith("past")}
     first = trtmend.load(export.folder / "decoder_model.onnx", sizes=sizes, **options | {"fixed_caches": False})
     later = trtmend.load(export.folder / LATER, sizes=export.sizes | {"decoder_sequence_length": 1}, **options)
     presents = [one.name for one in first.get_outputs()][1:]
-    first_names, later_names = ({one.name for one in model.get_inputs()} for model in (first, later))
 
     def start() -> Step:
         sequence, held = later.sequence(), {}
 
         def step(feed: Feed) -> Feed:
             if not held:
-                logits, *kept = first.run(None, {name: feed[name] for name in first_names}, keep=presents)
+                logits, *kept = first.run(None, taken_by(first, feed), keep=presents)
                 held.update(
                     {name.replace("present", "past_key_values"): one for name, one in zip(presents, kept, strict=True)}
                 )
                 return {"logits": logits}
-            outputs = sequence({name: feed[name] for name in feed.keys() & later_names} | held)
+            outputs = sequence(taken_by(later, feed) | held)
             for name in [name for name in held if ".decoder." in name]:
                 del held[name]
             return outputs
@@ -204,11 +219,7 @@ def main(parser: argparse.ArgumentParser) -> int:
     given = parser.parse_args()
     export = Export(given.folder)
     options = {"device": given.device, "flags": given.flag, "fixed_caches": given.fixed_caches}
-    start = (
-        split_steps(export, options)
-        if given.split
-        else trtmend.load(export.path, sizes=export.sizes, **options).sequence
-    )
+    start = (split_steps if given.split else whole_steps)(export, options)
     title = f"{given.folder.name} on {given.device}"
     if given.torch:
         own = tokens_per_second(lambda prompt: list(export.generate(start(), prompt)))

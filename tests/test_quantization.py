@@ -57,6 +57,17 @@ def test_quantized_products_have_halves_between_them(trtmend, flags, kind, produ
     assert 0.002 < error < most
 
 
+def test_the_fp8_weights_of_a_convolution_have_a_scale_for_each_channel(trtmend):
+    model = onnx.load(trtmend.model("g (float[1,32,8,8] x) => (float[1,16,8,8] y) { y = Conv(x, w) }"))
+    random = np.random.default_rng(0)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(size=(16, 32, 1, 1)).astype("f"), "w"))
+    onnx.save(model, trtmend.folder / "model.onnx")
+    np.save(trtmend.folder / "x.npy", random.normal(size=(1, 32, 8, 8)).astype("f"))
+    trtmend.build("model.onnx", "--fp8", "--inputs=x.npy", "--max-error=50%")
+    nodes = onnx.load(trtmend.folder / "model.fixed.onnx").graph.node
+    assert sorted(len(node.attribute) for node in nodes if node.op_type == "QuantizeLinear") == [0, 1]
+
+
 @pytest.mark.parametrize(("flag", "target"), [("--fp8", "8.6"), ("--int4", "9.3")])
 def test_a_type_that_the_target_lacks_is_refused(trtmend, flag, target):
     model_of(trtmend, LINEAR)

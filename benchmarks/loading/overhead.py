@@ -97,13 +97,16 @@ def overhead(case: Case, options: dict[str, Any]) -> Iterator[tuple[str, bool]]:
         "torch": lambda: model(tensors),
         "numpy": lambda: model.run(None, feed),
     }
-    if importlib.util.find_spec("polygraphy"):
-        peer, runner = "Polygraphy's TrtRunner", polygraphy_runner(library, engine)
-        contestants[peer] = lambda: runner.infer(feed)
+    runners = [polygraphy_runner(library, engine)] if importlib.util.find_spec("polygraphy") else []
+    if runners:
+        peer = "Polygraphy's TrtRunner"
+        contestants[peer] = lambda: runners[0].infer(feed)
     else:
         peer = "a plain loop of copies and enqueue, since Polygraphy is not installed"
         contestants[peer] = lambda: bare.with_copies(feed)
     ms = medians_in_ms(contestants)
+    for runner in runners:
+        runner.deactivate()
     for outputs in (model(feed), {name: one.cpu().numpy() for name, one in model(tensors).items()}):
         for name, want in bare.with_copies(feed).items():
             np.testing.assert_allclose(outputs[name], want, rtol=1e-3, atol=1e-4 * abs(want).max(), err_msg=name)

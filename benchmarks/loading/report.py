@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 import trtmend
 
@@ -31,18 +32,37 @@ Lines = Iterator[tuple[str, bool]]
 DETECTOR = ROOT / "tests/corpus/nms_single_class"
 
 
+def extent_of(expected: Tensors, actual: Tensors) -> str:
+    """How far results are apart that the judge has rejected."""
+    if "boxes" in expected and len(actual["boxes"]):
+        apart = np.abs(expected["boxes"][:, None] - actual["boxes"]).max(-1)
+        unlike = (apart > 0.5) | (expected["labels"][:, None] != actual["labels"])
+        unlike |= np.abs(expected["scores"][:, None] - actual["scores"]) > 0.01
+        return f"{unlike.all(1).sum()} of {len(unlike)} detections have no partner"
+    if any(want.shape != actual[name].shape for name, want in expected.items()):
+        return "in shape"
+    shares = [np.abs(actual[name] - want).max() / np.abs(want).max() for name, want in expected.items()]
+    return f"by {max(shares):.2g} of the largest value"
+
+
 def check_against_original(case: Case, run: Callable[[Tensors], Tensors]) -> int:
     """Raises unless the names, types and values are the original's. Returns the number of samples."""
     plain = ort.SessionOptions()
     plain.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     contents = load_model(case.path).SerializeToString()
     sessions = [ort.InferenceSession(contents, options) for options in (None, plain)]
+    failures = []
     for index, sample in enumerate(case.samples()):
         expected, again = (infer(session, sample) for session in sessions)
         actual = run(sample)
         if {name: one.dtype for name, one in actual.items()} != {name: one.dtype for name, one in expected.items()}:
             raise Failure("the outputs have other names or types")
-        compare(expected, again, {name: actual[name] for name in expected}, f"sample {index}")
+        try:
+            compare(expected, again, {name: actual[name] for name in expected}, f"sample {index}")
+        except Failure as failure:
+            failures.append(f"{failure} ({extent_of(expected, actual)})")
+    if failures:
+        raise Failure("; ".join(failures))
     return len(case.samples())
 
 

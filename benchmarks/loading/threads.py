@@ -24,13 +24,15 @@ MODEL = """<ir_version: 8, opset_import: ["" : 17]>
 
 
 def used_mib(device: str) -> list[float]:
-    """On the host, and then on the GPU."""
+    """On the host, and then on the GPU, where other processes do not count."""
     used = [int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")]
     if device != "cpu":
-        import torch
+        import pynvml
 
-        free, total = torch.cuda.mem_get_info(device)
-        used.append(total - free)
+        pynvml.nvmlInit()
+        gpu = pynvml.nvmlDeviceGetHandleByIndex(int(device.partition(":")[2]))
+        users = {one.pid: one.usedGpuMemory for one in pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)}
+        used.append(users[os.getpid()])
     return [size / 2**20 for size in used]
 
 

@@ -36,7 +36,9 @@ Value* rounded_weights(Emitter& e, Node& product, DataType type, const std::vect
     Tensor weights = weights_of(product.input(1)).value();
     if (!smoothing.empty()) weights = scaled_rows(weights, smoothing);
     const size_t axis = output_axis(product);
-    const int64_t channels = type == DataType::Int8 ? weights.dims[axis] : 1;
+    // TensorRT-RTX 1.6 forgets a single scale for the FP8 weights of a convolution.
+    const bool is_by_channel = type == DataType::Int8 || product.is("Conv");
+    const int64_t channels = is_by_channel ? weights.dims[axis] : 1;
     const size_t stride = volume(to_shape(weights.dims), axis + 1).offset();
     std::vector<double> scales(channels);
     for (size_t i = 0, count = weights.size(); i < count; ++i) {
@@ -47,7 +49,7 @@ Value* rounded_weights(Emitter& e, Node& product, DataType type, const std::vect
     // TensorRT 8 does not take the kernel's shape from computed weights.
     if (product.is("Conv")) product.set("kernel_shape", Ints(weights.dims.begin() + 2, weights.dims.end()));
     Value* stored = smoothing.empty() ? source_of_copy(product.input(1)) : e.constant(weights);
-    if (type != DataType::Int8) return rounded_to(type, e, stored, {}, scales);
+    if (!is_by_channel) return rounded_to(type, e, stored, {}, scales);
     return rounded_to(type, e, stored, {channels}, scales, {{"axis", static_cast<int64_t>(axis)}});
 }
 

@@ -10,7 +10,7 @@
 // Quantization as TensorRT wants it, symmetric and before each operand of a product.
 //
 // - In int8, an activation has one scale, and weights have one for each output channel.
-// - In FP8, each tensor has one scale. The two products of an attention are quantized too.
+// - In FP8 the same, but the weights of a matrix product have one scale. An attention is quantized too.
 // - In int4, only weights are, with a scale for each block of an output channel.
 
 namespace trtmend {
