@@ -492,6 +492,8 @@ large-top-k  [E] K exceeds the maximum value allowed~[E] Network must have at le
 large-top-k  [E] Version tag does not match~WARNING: a.engine failed, try rebuild~[E] K exceeds the maximum
 missing-plugin  [E] could not find plugin Mod version 1~[E] Cannot deserialize plugin since
 unsupported-operator  [E] Cannot find plugin: DFT, version: 1~[E] Plugin not found
+bundled-plugin  [E] Cannot find plugin: ScatterND~[E] Cannot deserialize plugin
+bundled-plugin  [E] Cannot find plugin: CoordConvAC~[E] Cannot deserialize plugin
 bundled-plugin  [E] Cannot find plugin: ScatterElements~[E] Scatter plugin was not found in the plugin registry
 operand-rank  /head/Conv: at least 4 dimensions are required for input.
 uint8  Unsupported ONNX data type: UINT8 (2)~ERROR: x:1 In function importInput:~[8] Assertion failed: convertDtype(t)

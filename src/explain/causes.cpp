@@ -151,6 +151,9 @@ const Cause& for_operator(const Cause& cause, const std::string& op) {
     static const PatternList names = patterns_of(rows);
     if (const auto index = names.first_in(op)) return cause_named(rows[*index][0]);
     if (cause.id == "unsupported-operator") return cause_named(cause.id);
+    // Two of TensorRT's own plugins have the names of standard operators.
+    if (cause.id == "missing-plugin" && is_one_of(op, {"ScatterND", "ScatterElements"}))
+        return cause_named("bundled-plugin");
     const bool is_known = std::ranges::binary_search(libonnx::standard_operators(), op) || can_decompose(op) ||
                           can_decompose("com.microsoft." + op);
     // While an engine is loaded, even a standard operator's name is that of a plugin.
