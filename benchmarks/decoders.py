@@ -137,7 +137,8 @@ def split_steps(export: Export, options: Feed) -> Callable[[], Step]:
     presents = [one.name for one in first.get_outputs()][1:]
 
     def start() -> Step:
-        sequence, held = later.sequence(), {}
+        sequence = later.sequence()
+        held: dict[str, Any] = {}
 
         def step(feed: Feed) -> Feed:
             if not held:

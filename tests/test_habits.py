@@ -15,7 +15,7 @@ import pytest
 from conftest import ROOT
 from report_schema import PUBLISHED, assert_valid_report
 
-COMMANDS = "build check fix verify run explain reduce rules operators flags schema doctor completion".split()  # noqa: SIM905
+COMMANDS = "build check fix verify run profile explain reduce rules operators flags schema doctor completion".split()  # noqa: SIM905
 SOUND = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 
 

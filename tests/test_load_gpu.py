@@ -18,7 +18,9 @@ from conftest import ROOT
 from decoders import plain_decoder
 from interfaces import BRIGHT, BRIGHT_SHAPES, COLUMNS, DOUBLED, assert_as_original, parsed, pixels, saved
 from stand_ins.streams import driver, runtime, torch
+from trtmend._load import open_engine
 from trtmend._runtime.cuda import gpu_at
+from trtmend._runtime.engine import Settings
 from trtmend._runtime.library import library_of
 
 ROWS = {"x": [(0, 4), (2, 4), (64, 4)]}
@@ -130,6 +132,17 @@ def test_tensorrt_rtx_captures_only_a_run_that_is_known_to_repeat(gpu, monkeypat
         model(rows(2))
     assert runtime.contexts[0].config.cuda_graph_strategy.name == strategy
     assert gpu.calls["cuStreamBeginCapture"] == 0
+
+
+def test_tensorrt_rtx_gets_the_kernels_that_it_has_compiled_before(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "tensorrt")
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", runtime)
+    monkeypatch.setattr(runtime, "loaded_kernels", [])
+    (tmp_path / "model.engine").write_bytes(runtime.plan_of(parsed(DOUBLED), ROWS))
+    (tmp_path / "saved").write_bytes(b"kernels")
+    for name in ("absent", "saved"):
+        open_engine(tmp_path / "model.engine", 0, None, Settings(1, True, False, [], tmp_path / name)).close()
+    assert runtime.loaded_kernels == [b"kernels"]
 
 
 @pytest.mark.parametrize("keep", [[], ["y"]])

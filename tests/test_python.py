@@ -217,8 +217,8 @@ def test_sizes_constants_and_pictures_are_keywords(tmp_path):
         resize="stretch",
         pixel_range=(-1, 1),
         mean=(0.1, 0.2, 0.3),
-        flags=["--fp8"],
+        flags=["--layerPrecisions=absent:fp32"],
     )
     assert [value.name for value in report.proto.graph.input] == ["x"]
     assert report.json["profile"]["inputs"]["x"]["max"] == [4, 3, 6, 8]
-    assert "--fp8" in report.notes[0]
+    assert "absent" in report.notes[0]

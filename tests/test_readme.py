@@ -70,6 +70,7 @@ def test_every_command_of_the_readme_works(tmp_path):
     for line in (line for line in lines if not line.startswith("scripts/test ")):
         done = run("bash", "-c", line)
         lacks_gpu = line.startswith(("trtmend verify ", "trtmend run ")) and "cannot run model.engine" in done.stderr
+        lacks_gpu |= line.startswith("trtmend profile ") and done.returncode == 3 and "GPU" in done.stderr
         finds_errors = " check " in line and "error TM401" in done.stdout
         assert lacks_gpu or done.returncode == finds_errors, f"{line}\n{done.stdout}{done.stderr}"
         printed.append(done.stdout)

@@ -343,3 +343,13 @@ def test_metadata_buys_no_tolerance(verify, claim):
     other = graph(text, gain=1.0005)
     helper.set_model_props(other, {"trtmend.precision": claim})
     assert verify(graph(text, gain=1.0), other, "different")["arithmetic"] == "fp32"
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "equal"), (0.01, "different")])
+def test_a_resize_may_round_its_positions_but_not_move_them(verify, shift, verdict):
+    old, new = 300, 220
+    header = f"(float[1,{old}] x) => (float[1,{new}] y)"
+    resized = graph(header + '{ y = Resize <mode = "linear"> (x, , , sizes) }', sizes=[1, new])
+    positions = np.clip((np.arange(new) + 0.5) * old / new - 0.5 + shift, 0, old - 1)
+    weights = np.maximum(0, 1 - np.abs(np.arange(old)[:, None] - positions))
+    verify(resized, graph(header + "{ y = MatMul(x, w) }", w=weights), verdict, "--verify-seconds=2")

@@ -148,6 +148,7 @@ std::vector<Cache> recorded_caches(const Model& model, const FixedCaches& fixed)
                             {1, fixed.added},
                             Origin::InputDims});
     std::vector<Cache> caches;
+    caches.reserve(fixed.caches.size());
     for (const auto& [input, output, axis] : fixed.caches) {
         caches.push_back(
             {named(model.inputs(), input, axis.value_or(0)), named(model.graph.outputs, output, 0), axis, added});

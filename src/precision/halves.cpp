@@ -172,7 +172,7 @@ std::vector<Node*> half_candidates(const Model& model, const Analysis& facts, Da
         const bool gives_floats = facts[node->output()].type == DataType::Float || node->is("IsNaN");
         const auto is_dequantized = [&](const Value* x) {
             return x->producer != nullptr && is_quantized(*x->producer) && !is_from_four_bits(*x) &&
-                   !(has_half_scales && quantizer_of(*x) != nullptr);
+                   (!has_half_scales || quantizer_of(*x) == nullptr);
         };
         const auto type_of = [&](const Value* x) { return std::ranges::count(operands, x) > 0 ? type : facts[x].type; };
         return operands.empty() || !gives_floats || has_statistics(*node) ||

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "engine/engine_runner.h"
 #include "precision/conversion.h"
 #include "recovery/recoveries.h"
 #include "search/search.h"

@@ -46,6 +46,7 @@ std::string_view name_of(Measure measure) { return entry_of(measure).name; }
 ErrorLimits parse_error_limits(std::string_view text) {
     ErrorLimits limits;
     std::vector<std::string> names;
+    names.reserve(entries.size());
     for (const Entry& entry : entries) names.emplace_back(entry.name);
     for (const std::string& part : split(text, ',')) {
         const size_t sign = part.find('=');
@@ -55,8 +56,8 @@ ErrorLimits parse_error_limits(std::string_view text) {
         const auto value = parse_real(number.substr(0, number.size() - (is_percent ? 1 : 0)));
         const double share = value.value_or(-1) / (is_percent ? 100 : 1);
         // A bare 1 may mean 1% as well as everything.
-        if (!(share >= 0 && (is_percent ? share <= 1 : share < 1)) ||
-            (sign != std::string::npos && std::ranges::count(names, name) == 0)) {
+        const bool is_share = share >= 0 && (is_percent ? share <= 1 : share < 1);
+        if (!is_share || (sign != std::string::npos && std::ranges::count(names, name) == 0)) {
             throw bad_input("cannot read '{}' in --max-error. Give a share, as in 2% or top1=0.01. The errors are {}.",
                             part, join(names, ", "));
         }

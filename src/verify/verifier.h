@@ -25,7 +25,7 @@ private:
 /// Chooses the inputs on which candidates are compared with one original.
 class Verifier {
 public:
-    Verifier(const ModelFile& original, VerifyOptions options) : options_(options), reference_(original) {}
+    Verifier(const ModelFile& original, VerifyOptions options) : options_(std::move(options)), reference_(original) {}
 
     Reference& reference() { return reference_; }
 
