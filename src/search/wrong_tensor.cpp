@@ -18,9 +18,9 @@ constexpr Seconds time_limit{3600};
 /// The suspects are the tensors that the earliest wrong one is computed from, and that no right one is computed from.
 class WrongTensorSearch : public SearchPolicy {
 public:
-    WrongTensorSearch(const Model& model, const Sample& sample, const Tensors& outputs, const Tolerance& tolerance,
+    WrongTensorSearch(const Model& model, const Sample& sample, const Tensors& outputs, Tolerance tolerance,
                       const Prober& probe)
-        : sample_(sample), tolerance_(tolerance), probe_(probe), model_(model.clone()) {
+        : sample_(sample), tolerance_(std::move(tolerance)), probe_(probe), model_(model.clone()) {
         for (Value* value : own_values(model_->graph)) {
             // Sizes are computed on the host, and as outputs they would change more than they show.
             if (can_expose(*value, facts_) && facts_[value].origin == Origin::Data && !value->is_output())
