@@ -95,7 +95,8 @@ Json json_in_name(std::string_view from_mark) {
 }  // namespace
 
 EngineContract contract_between(const Model& original, const Model& model, const std::vector<std::string>& exposed) {
-    EngineContract contract{.padding = read_contract(model).padding, .fixed_caches = read_contract(model).fixed_caches};
+    const Contract stored = read_contract(model);
+    EngineContract contract{.padding = stored.padding, .fixed_caches = stored.fixed_caches};
     for (const Value* input : original.inputs()) contract.inputs.push_back(spec_of(*input, {}));
     for (const Value* output : model.graph.outputs) {
         const std::string& name = output->name;

@@ -149,8 +149,7 @@ bool fix_cache_lengths(Model& model, const Profile& typed) {
     return true;
 }
 
-void fit_to_fixed_caches(const Model& model, Profile& profile) {
-    const FixedCaches plan = read_contract(model).fixed_caches.value();
+void fit_to_fixed_caches(const FixedCaches& plan, Profile& profile) {
     for (const auto& [input, axis] : fixed_axes(plan)) {
         const auto entry = profile.find(input);
         if (entry == profile.end()) continue;
@@ -158,8 +157,7 @@ void fit_to_fixed_caches(const Model& model, Profile& profile) {
     }
 }
 
-void fit_to_fixed_caches(const Model& model, Sample& sample) {
-    const FixedCaches plan = read_contract(model).fixed_caches.value();
+void fit_to_fixed_caches(const FixedCaches& plan, Sample& sample) {
     const std::vector<InputAxis> axes = fixed_axes(plan);
     const int64_t past = sample.inputs.at(axes.back().input).dims.at(axes.back().axis);
     for (const auto& [input, axis] : axes) {

@@ -3,6 +3,7 @@
 #include "io/inputs.h"
 #include "io/shape_spec.h"
 #include "ir/graph.h"
+#include "trtmend/engine_contract.h"
 
 namespace trtmend {
 
@@ -12,7 +13,7 @@ namespace trtmend {
 bool fix_cache_lengths(Model& model, const Profile& typed);
 
 /// Takes sizes and samples for the original to a model that fix_cache_lengths() has changed.
-void fit_to_fixed_caches(const Model& model, Profile& profile);
-void fit_to_fixed_caches(const Model& model, Sample& sample);
+void fit_to_fixed_caches(const FixedCaches& plan, Profile& profile);
+void fit_to_fixed_caches(const FixedCaches& plan, Sample& sample);
 
 }  // namespace trtmend

@@ -132,11 +132,11 @@ bool use_fixed_caches(Source& source, Model& model, std::vector<Profile>& profil
     if (!source.request.constants.empty()) inline_constant_branches(model);
     if (!fix_cache_lengths(model, hull_of(profiles, source.request.used_profile))) return false;
     source.contract.fixed_caches = read_contract(model).fixed_caches;
-    for (Profile& profile : profiles) fit_to_fixed_caches(model, profile);
-    for (auto* samples : {&source.samples, &source.calibration_samples}) {
-        for (Sample& sample : *samples) fit_to_fixed_caches(model, sample);
-    }
     const FixedCaches& fixed = source.contract.fixed_caches.value();
+    for (Profile& profile : profiles) fit_to_fixed_caches(fixed, profile);
+    for (auto* samples : {&source.samples, &source.calibration_samples}) {
+        for (Sample& sample : *samples) fit_to_fixed_caches(fixed, sample);
+    }
     source.notes.push_back(fmt::format(
         "The caches and their masks have the length {}. Give '{}', from 0 to {}, to say how many tokens they hold.",
         fixed.length(), cached_tokens_input, fixed.most_tokens));

@@ -127,8 +127,9 @@ class Lane:
 
     def place_caches(self, caches: GpuBundle) -> dict[str, int]:
         size = caches.layout.size
-        self.copy(self.cu.cuMemcpyDtoDAsync, self.before.on_device(size), caches.memory.address, size)
-        return caches.layout.addresses(self.before.on_device(size), self.after.on_device(size))
+        before = self.before.on_device(size)
+        self.copy(self.cu.cuMemcpyDtoDAsync, before, caches.memory.address, size)
+        return caches.layout.addresses(before, self.after.on_device(size))
 
     def next_caches(self, caches: GpuBundle) -> GpuBundle:
         size = caches.layout.size
