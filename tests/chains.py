@@ -83,6 +83,8 @@ CONSUMERS = {
     "swap_halves": "$left, $right = Split <axis = 1> ($in, halves)  $out = Concat <axis = 1> ($right, $left)",
     "project": "$out = MatMul($in, mix)",
     "attend": "$keys = Transpose($other)  $weights = MatMul($in, $keys)  $out = MatMul($weights, $other)",
+    "attend_by_einsum": """$weights = Einsum <equation = "ic,jc->ij"> ($in, $other)
+        $out = Einsum <equation = "ij,jc->ic"> ($weights, $other)""",
     "count": f"{COUNT}  $real = Cast <to = 1> ($count)  $out = Add($in, $real)",
     "convolve": """$columns = Transpose($in)  $signal = Reshape($columns, as_signal)
         $smooth = Conv <group = 4, pads = [1, 1]> ($signal, taps)  $flat = Squeeze($smooth, v0)

@@ -5,6 +5,8 @@
 #include "analysis/inference.h"
 #include "base/text.h"
 #include "bound/boxing.h"
+#include "bound/step.h"
+#include "decompose/decompose.h"
 #include "ir/walk.h"
 #include "rewrite/branches.h"
 #include "rewrite/emitter.h"
@@ -121,6 +123,17 @@ bool box_a_subgraph(const Model& model, const Analysis& facts, const HiddenSizes
     return false;
 }
 
+/// An operator without a padding rule may consist of plainer ones that have theirs.
+bool decompose_unruled(const Model& model, const Analysis& facts, const HiddenSizes& hidden) {
+    bool has_changed = false;
+    for (Node* node : all_nodes(model.graph)) {
+        if (facts.knows(*node) && hidden.affects(*node) && padding_rule_for(*node) == nullptr &&
+            can_decompose(qualified_op(*node)) && opset_to_decompose(*node) <= model.opset())
+            has_changed |= !decompose(*node, facts);
+    }
+    return has_changed;
+}
+
 }  // namespace
 
 bool prepare_lowering(Model& model, const Analysis& facts, const HiddenSizes& hidden, BoundLedger& ledger) {
@@ -128,7 +141,8 @@ bool prepare_lowering(Model& model, const Analysis& facts, const HiddenSizes& hi
     has_changed |= restate_static_values(model, facts, ledger);
     // One mask often selects from several tensors, whose sizes are known to agree only once they share its NonZero.
     has_changed |= merge_duplicates(model, selects_by_data);
-    return has_changed || limit_suppressions(model, facts, hidden) || box_a_subgraph(model, facts, hidden, ledger);
+    return has_changed || limit_suppressions(model, facts, hidden) || box_a_subgraph(model, facts, hidden, ledger) ||
+           decompose_unruled(model, facts, hidden);
 }
 
 }  // namespace trtmend
