@@ -73,7 +73,8 @@ Labelled contracted(const Labelled& a, const Labelled& b, const std::string& nee
     const auto as_matrices = [&](const Labelled& x, const std::string& first, const std::string& second) {
         Shape shape = x.lengths(batch);
         shape.insert(shape.end(), {volume(x.lengths(first)), volume(x.lengths(second))});
-        return x.in_order(batch + first + second).reshape(shape);
+        const Formula ordered = x.in_order(batch + first + second);
+        return first.size() == 1 && second.size() == 1 ? ordered : ordered.reshape(shape);
     };
     const auto may_stretch = [&](char label) {
         return a.length(label) != b.length(label) && (a.length(label) == 1 || b.length(label) == 1);
@@ -85,7 +86,8 @@ Labelled contracted(const Labelled& a, const Labelled& b, const std::string& nee
         result.shape.push_back(own == b.length(label) ? own : select(equal(own, 1), b.length(label), own));
     }
     for (const char label : rows + columns) result.shape.push_back((holds(rows, label) ? a : b).length(label));
-    result.value = matmul(as_matrices(a, rows, inner), as_matrices(b, inner, columns)).reshape(result.shape);
+    result.value = matmul(as_matrices(a, rows, inner), as_matrices(b, inner, columns));
+    if (rows.size() != 1 || columns.size() != 1) result.value = result.value.reshape(result.shape);
     return result;
 }
 
