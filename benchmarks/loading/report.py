@@ -1,8 +1,8 @@
 """Measures trtmend.load: its results, its overhead, its use by threads, and Triton.
 
 It prints a line for each measurement, and exits 1 if one misses its goal. Each part runs even if another has failed.
-A case is a folder, as in tests/corpus/. For --timed, take ResNet-50 and MiniLM. TF32 is off unless
-NVIDIA_TF32_OVERRIDE says otherwise, so that an engine can be held to the judge's tolerance. Triton ignores
+A case is a folder, as in tests/corpus/. For --timed, take ResNet-50 and MiniLM. Without --tf32,
+TF32 is off, so that an engine can be held to the judge's tolerance. Triton ignores
 PYTHONPATH, so TensorRT must be installed in this interpreter's environment.
 """
 
@@ -30,6 +30,7 @@ from tools.paths import ROOT
 # A line, and whether it meets its goal.
 Lines = Iterator[tuple[str, bool]]
 DETECTOR = ROOT / "tests/corpus/nms_single_class"
+FORMS = ("padded", "plain")
 
 
 def extent_of(expected: Tensors, actual: Tensors) -> str:
@@ -113,17 +114,20 @@ def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("--static-shapes", action="store_true", help="for --cases, so that outputs are padded")
     parser.add_argument("--flag", action="append", default=[], help="for --cases, as in --flag=--verify-seconds=5")
     parser.add_argument("--calls", type=int, default=100_000, help="from the threads, for each form of their model")
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="of the threads' model")
+    parser.add_argument("--tf32", action="store_true", help="leaves TensorRT's default arithmetic on")
     parser.add_argument("--cache", type=Path, help="keeps the engines for another run")
     given = parser.parse_args()
     if given.timed and given.device == "cpu":
         parser.error("--timed needs a GPU")
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    if not given.tf32:
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
     with tempfile.TemporaryDirectory() as folder:
         options = {"device": given.device, "cache": given.cache or Path(folder, "cache")}
         repair = {"target": given.target, "static_shapes": given.static_shapes}
         parts = [(path.name, results(Case.load(path), given.flag, options | repair)) for path in given.cases]
         parts += [(f"overhead on {path.name}", overhead(Case.load(path), options)) for path in given.timed]
-        for form in ("padded", "plain") if given.calls else ():
+        for form in given.forms if given.calls else ():
             parts.append((f"8 threads, {form}", threads(given.calls, options | {"static_shapes": form == "padded"})))
         for path in given.served:
             work = Path(tempfile.mkdtemp(dir=folder))
