@@ -39,6 +39,12 @@ def test_a_fault_that_needs_an_earlier_run_is_located_too(trtmend):
     assert (report["run"]["divergence"]["expose"], attempts(report)) == (["f"], [("barrier", "built")])
 
 
+def test_kernels_for_single_shapes_are_checked_and_cured(trtmend):
+    report = build(trtmend, "--noTF32", fault="specialized")
+    assert "once TensorRT has compiled kernels for single shapes" in report["run"]["cure"]["first_failure"]
+    assert (report["run"]["divergence"]["expose"], attempts(report)) == (["f"], [("barrier", "built")])
+
+
 def test_an_output_is_added_only_where_a_barrier_does_not_help(trtmend):
     report = build(trtmend, "--noTF32", fault="fused")
     assert attempts(report) == [("barrier", "differs"), ("cut-fusion", "built")]

@@ -81,6 +81,7 @@ EngineRunner::EngineRunner(const Installation& installation, const BuildSpec& sp
     }
     is_loaded_ = true;
     gpu_ = reply.head.at("gpu");
+    specializes_ = reply.head.at("specializes");
     profile_ = profile_from_json(dump(reply.head.at("profile")));
     for (const auto& [name, type] : reply.head.at("types").items()) input_types_[name] = type.get<DataType>();
     reply.head.at("shapes").get_to(input_shapes_);
@@ -145,7 +146,14 @@ EngineRunner::Reply EngineRunner::ask_for_run(const Tensors& inputs, std::string
 }
 
 RunResult EngineRunner::run(const Tensors& inputs, Seconds time_limit) {
-    const Reply reply = ask_for_run(inputs, "outputs", time_limit);
+    return outputs_in(ask_for_run(inputs, "outputs", time_limit));
+}
+
+RunResult EngineRunner::Specialized::run(const Tensors& inputs, Seconds time_limit) {
+    return outputs_in(engine.ask_for_run(inputs, "specialized", time_limit + load_time_limit));
+}
+
+RunResult EngineRunner::outputs_in(const Reply& reply) {
     RunResult result{.failure = reply.failure};
     size_t at = 0;
     for (const Json& entry : reply.head.value("tensors", Json::array())) {

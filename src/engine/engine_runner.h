@@ -59,6 +59,7 @@ public:
     const std::vector<std::pair<std::string, Ints>>& input_shapes() const { return input_shapes_; }
 
     RunResult run(const Tensors& inputs, Seconds time_limit) override;
+    Runner* specialized() override { return specializes_ ? &specialized_ : nullptr; }
     /// The median of a second's runs, without the copies to and from the GPU. Nothing if the run fails.
     std::optional<Seconds> latency(const Tensors& inputs);
     /// The time of each of those runs. Empty if one fails.
@@ -67,7 +68,13 @@ public:
     std::vector<EngineLayer> layer_times(const Tensors& inputs);
 
 private:
+    struct Specialized : Runner {
+        explicit Specialized(EngineRunner& owner) : engine(owner) {}
+        RunResult run(const Tensors& inputs, Seconds time_limit) override;
+        EngineRunner& engine;
+    };
     struct Reply;
+    static RunResult outputs_in(const Reply& reply);
     Reply ask(const std::string& head, const std::string& contents, Seconds time_limit);
     Reply ask_for_run(const Tensors& inputs, std::string_view mode, Seconds time_limit);
     /// The first error among what the worker has printed since the last call, or else the last line.
@@ -77,6 +84,8 @@ private:
     Sandbox worker_;
     size_t log_read_ = 0;
     bool is_loaded_ = false;
+    bool specializes_ = false;
+    Specialized specialized_{*this};
     std::string load_failure_;
     std::string gpu_;
     Profile profile_;

@@ -108,7 +108,7 @@ private:
             return;
         }
         add({"remove-if", "count", "barrier", "cut-fusion"}, suspects.fused);
-        add({"remove-if", "count", "other-releases"}, suspects.wrong);
+        add({"remove-if", "count", "other-releases", "regroup"}, suspects.wrong);
         add({"barrier"}, suspects.feeding);
         add({"decompose", "unroll", "bound", "restate", "fold"}, suspects.wrong);
         // The model may have the same fault in several places.
@@ -116,6 +116,7 @@ private:
         add({"barrier"}, suspects.feeding, true);
         add({"decompose"}, suspects.wrong, true);
         add({"remove-if", "other-releases", "count", "unroll"}, suspects.control_flow);
+        add({"regroup"}, suspects.all);
         if (may_be_tf32) add({"split-products"}, suspects.all);
         const bool has_levels = context_.builder.installation.release.at_least(8, 6);
         if (!has_levels || context_.request().builder_settings.optimization_level) return;

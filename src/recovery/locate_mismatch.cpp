@@ -8,12 +8,20 @@ namespace trtmend {
 namespace {
 
 constexpr size_t most_earlier_runs = 8;
+constexpr size_t most_earlier_compilations = 2;
 
 /// Stands in for an engine that has run already.
 struct Recording : Runner {
     RunResult result;
     RunResult run(const Tensors& /*inputs*/, Seconds /*time_limit*/) override { return result; }
 };
+
+/// The first input gets those behind it, since a check runs generated inputs in another order, and repeats some.
+std::span<const Sample> inputs_before(const Sample& sample, std::span<const Sample> all) {
+    const auto place = static_cast<size_t>(std::ranges::find(all, sample.origin, &Sample::origin) - all.begin());
+    const auto others = place == 0 && !all.empty() ? all.subspan(1) : all.first(place);
+    return others.first(std::min(others.size(), most_earlier_runs));
+}
 
 std::optional<Divergence> divergence_on(const BuildContext& context, const Attempt& attempt, const Sample& sample) {
     const Installation& installation = context.builder.installation;
@@ -23,21 +31,26 @@ std::optional<Divergence> divergence_on(const BuildContext& context, const Attem
     const Candidate candidate = engine_candidate(context.source(), &model, recording, wrong.profile,
                                                  may_use_tf32(installation, wrong.settings));
     std::span<const Sample> earlier;
+    bool can_specialize = false;
+    bool specializes = false;
     const auto replay = [&](const BuildSpec& spec) -> Probe {
         EngineRunner engine(installation, spec);
         if (!engine.load_failure().empty()) return {{.failure = engine.load_failure()}};
-        for (const Sample& other : earlier) {
-            if (other.origin == sample.origin) break;
-            engine.run(other.inputs, engine_time_limit);
-        }
-        recording.result = engine.run(sample.inputs, engine_time_limit);
+        can_specialize = engine.specialized() != nullptr;
+        Runner& runner = specializes && can_specialize ? *engine.specialized() : engine;
+        for (const Sample& other : earlier) runner.run(other.inputs, engine_time_limit);
+        recording.result = runner.run(sample.inputs, engine_time_limit);
         return {recording.result, context.baseline.verifier().agrees_on(candidate, sample)};
     };
     Probe first = replay(wrong);
     // Some faults show only after a run on another input. If none shows, any probe would pass for a cure.
     if (first.is_cured) {
-        const std::vector<Sample>& usual = context.baseline.realistic_inputs();
-        earlier = std::span(usual).first(std::min(usual.size(), most_earlier_runs));
+        earlier = inputs_before(sample, context.baseline.realistic_inputs());
+        first = replay(wrong);
+    }
+    if (first.is_cured && can_specialize) {
+        specializes = true;
+        earlier = earlier.first(std::min(earlier.size(), most_earlier_compilations));
         first = replay(wrong);
     }
     if (first.is_cured || !first.result.ok()) return std::nullopt;

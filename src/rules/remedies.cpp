@@ -15,6 +15,7 @@
 #include "rules/bounding.h"
 #include "rules/conditionals.h"
 #include "rules/decomposing.h"
+#include "rules/regrouping.h"
 #include "rules/shape_flow.h"
 #include "rules/webs.h"
 
@@ -230,6 +231,7 @@ const std::vector<Remedy>& all_remedies() {
         {"order-loops", run_loop_first, false, Remedy::Helps::Builder},
         {"barrier", bar_fusion, false, Remedy::Helps::Builder},
         {"cut-fusion", cut_fusion, false, Remedy::Helps::Builder},
+        {"regroup", widen_groups, false, Remedy::Helps::Engine},
         {"split-products", compute_beyond_tf32, true, Remedy::Helps::Engine},
     };
     return remedies;

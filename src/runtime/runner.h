@@ -26,6 +26,9 @@ public:
 
     /// Inputs are converted to the types that the model takes.
     virtual RunResult run(const Tensors& inputs, Seconds time_limit) = 0;
+    /// TensorRT-RTX starts with kernels for any shape, and later swaps in those that it has compiled for one. The
+    /// result runs as the engine does from then on. It is null for whatever has only one set of kernels.
+    virtual Runner* specialized() { return nullptr; }
 };
 
 }  // namespace trtmend

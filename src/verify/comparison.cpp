@@ -17,6 +17,8 @@ constexpr size_t most_repeats = 500;
 constexpr size_t most_repeated_inputs = 16;
 /// Sums in no fixed order make every run differ a little, and each such run is judged anew.
 constexpr size_t most_judged_repeats = 20;
+/// Each costs a compilation. The faults that are known show at the first change of shape.
+constexpr size_t most_specialized_shapes = 3;
 
 /// Far outside means by more than the width of the calibrated range.
 std::vector<std::string> beyond_calibration(const ValueRanges& calibration, const ValueRanges& seen) {
@@ -36,6 +38,10 @@ std::vector<std::string> beyond_calibration(const ValueRanges& calibration, cons
 bool is_same(const Tensor& a, const Tensor& b) {
     if (a.dims != b.dims || !is_float(a.type)) return a.dims == b.dims && a.bytes.view == b.bytes.view;
     return std::ranges::all_of(distances(a, b), [](float distance) { return distance == 0; });
+}
+
+bool have_same_shapes(const Tensors& a, const Tensors& b) {
+    return std::ranges::equal(a, b, [](const auto& x, const auto& y) { return x.second.dims == y.second.dims; });
 }
 
 }  // namespace
@@ -140,13 +146,19 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         error.ties += match.ties;
     }
     if (!has_stable_output) return std::string(noise_reason);
-    if (candidate_.engine_profile != nullptr && passed_.size() < most_repeated_inputs)
-        passed_.push_back({sample, generous_limit(expected.time), digest});
+    if (candidate_.engine_profile != nullptr) keep_for_repeats({sample, generous_limit(expected.time), digest});
     count_visits(expected);
     result.detections += judgement.detections();
     result.unpaired_detections += judgement.unpaired_detections();
     result.moved_by_a_pixel += judgement.moved_masks();
     return "";
+}
+
+void Comparison::keep_for_repeats(const Passed& one) {
+    if (passed_.size() < most_repeated_inputs) passed_.push_back(one);
+    const auto is_alike = [&](const Passed& other) { return have_same_shapes(one.sample.inputs, other.sample.inputs); };
+    if (passed_shapes_.size() < most_specialized_shapes && std::ranges::none_of(passed_shapes_, is_alike))
+        passed_shapes_.push_back(one);
 }
 
 RunResult Comparison::without_padding(RunResult actual, const RunResult& expected) const {
@@ -164,19 +176,33 @@ void Comparison::check_repeats() {
         RunResult actual = candidate_.runner.run(one.sample.inputs, one.time_limit);
         if (actual.ok() && digest_of(actual.outputs) == one.digest) continue;
         ++judged;
-        const RunResult expected = reference_.run(one.sample, one.time_limit, false);
-        if (!expected.ok()) continue;
-        actual = without_padding(std::move(actual), expected);
-        std::string mismatch = interface_breach(expected, actual);
-        const auto with_noise = [&](const NoiseSettings& noise) {
-            return reference_.run_with_noise(one.sample, noise, one.time_limit, false);
-        };
-        if (mismatch.empty())
-            mismatch = Judgement(repeatable_outputs(one.sample, expected), expected.outputs, actual.outputs,
-                                 candidate_.tolerance, with_noise)
-                           .mismatch();
-        if (!mismatch.empty()) reject(one.sample, "it is right in some runs and wrong in others: " + mismatch);
+        if (const std::string mismatch = mismatch_in(std::move(actual), one); !mismatch.empty())
+            reject(one.sample, "it is right in some runs and wrong in others: " + mismatch);
     }
+}
+
+void Comparison::check_specialized() {
+    Runner* runner = candidate_.runner.specialized();
+    for (const Passed& one : passed_shapes_) {
+        if (runner == nullptr || is_different()) return;
+        RunResult actual = runner->run(one.sample.inputs, one.time_limit);
+        if (actual.ok() && digest_of(actual.outputs) == one.digest) continue;
+        if (const std::string mismatch = mismatch_in(std::move(actual), one); !mismatch.empty())
+            reject(one.sample, "it goes wrong once TensorRT has compiled kernels for single shapes: " + mismatch);
+    }
+}
+
+std::string Comparison::mismatch_in(RunResult actual, const Passed& one) {
+    const RunResult expected = reference_.run(one.sample, one.time_limit, false);
+    if (!expected.ok()) return "";
+    actual = without_padding(std::move(actual), expected);
+    if (std::string breach = interface_breach(expected, actual); !breach.empty()) return breach;
+    const auto with_noise = [&](const NoiseSettings& noise) {
+        return reference_.run_with_noise(one.sample, noise, one.time_limit, false);
+    };
+    return Judgement(repeatable_outputs(one.sample, expected), expected.outputs, actual.outputs, candidate_.tolerance,
+                     with_noise)
+        .mismatch();
 }
 
 void Comparison::count_visits(const RunResult& expected) {

@@ -42,6 +42,8 @@ public:
     void check_budget();
     /// An engine with a race in it may pass once by luck, so this runs it again on the inputs that it has passed.
     void check_repeats();
+    /// Compares the kernels that an engine compiles for single shapes, which a short check would never meet.
+    void check_specialized();
     /// Judges what only all samples together can show.
     Verification conclude();
 
@@ -52,6 +54,9 @@ private:
         size_t digest = 0;
     };
 
+    void keep_for_repeats(const Passed& one);
+    /// What is wrong with another result for a sample that has passed, or "".
+    std::string mismatch_in(RunResult actual, const Passed& one);
     RunResult without_padding(RunResult actual, const RunResult& expected) const;
     std::vector<OutputTraits> repeatable_outputs(const Sample& sample, const RunResult& expected);
     std::string interface_breach(const RunResult& expected, const RunResult& actual) const;
@@ -65,6 +70,8 @@ private:
     std::map<std::string, Measurements> measured_;
     std::optional<Sample> last_measured_;
     std::vector<Passed> passed_;
+    /// Each has other shapes.
+    std::vector<Passed> passed_shapes_;
     bool has_kept_a_box_ = false;
     ValueRanges input_ranges_;
 };

@@ -274,6 +274,7 @@ Verification Verifier::verify(const Candidate& candidate, const InputSpace& spac
         exploration.with_new_values();
     }
     comparison.check_repeats();
+    comparison.check_specialized();
     Verification result = comparison.conclude();
     for (const Cache& cache : space.caches) result.caches.insert(cache.output->name);
     for (const Graph* graph : reachable_but_unvisited(space, result.visited))

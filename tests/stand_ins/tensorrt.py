@@ -3,6 +3,7 @@
 STAND_IN_VERSION chooses the API. STAND_IN_FAULT turns every Sub into an Add: "always", "fused" (unless its first
 operand is an output), "adjacent" (if a Tanh feeds it directly), "level" (unless the optimization level is 2) or "tf32"
 (unless that is off). "stale" is "adjacent" from the second run on.
+With "specialized" it has the runtime of TensorRT-RTX, and is "stale" only with eagerly compiled kernels.
 With "branch" an engine with an If fails to run.
 With "crash" every run dies, and with "api" it raises.
 It builds nothing with "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and
@@ -39,6 +40,9 @@ TensorLocation = enum.Enum("Location", "DEVICE HOST")
 DataType = enum.Enum("DataType", {"FLOAT": np.float32, "INT32": np.int32, "BOOL": np.bool_})
 LayerInformationFormat = enum.Enum("Information", "JSON")
 ProfilingVerbosity = enum.Enum("Verbosity", "DETAILED")
+if FAULT == "specialized":
+    IRuntimeCache = object
+    DynamicShapesKernelSpecializationStrategy = enum.Enum("Strategy", "LAZY EAGER")
 float16, float32 = "half", "float"
 
 
@@ -106,6 +110,7 @@ def misbuilds(sub, graph, config):
         "fused": is_fused,
         "adjacent": is_fused and follows_tanh,
         "stale": is_fused and follows_tanh,
+        "specialized": is_fused and follows_tanh,
         "level": config.builder_optimization_level != 2,
     }.get(FAULT)
 
@@ -161,8 +166,8 @@ class Engine:
     def __init__(self, model, profiles, sound):
         self.profiles, self.profiler = profiles, None
         self.set_optimization_profile_async(0, None)
-        first = [ort.InferenceSession(sound)] if FAULT == "stale" else []
-        self.sessions = itertools.chain(first, itertools.repeat(ort.InferenceSession(model)))
+        self.built, self.sound = ort.InferenceSession(model), sound
+        self.num_optimization_profiles = len(profiles)
         graph = onnx.load_from_string(model).graph
         self.inputs = [value.name for value in graph.input]
         self.tensors = {value.name: value.type.tensor_type for value in [*graph.input, *graph.output]}
@@ -177,7 +182,19 @@ class Engine:
         self.has_half_sums = onnx.TensorProto.FLOAT16 in map(types.get, products)
         self.shapes = {name: [dim.dim_value or -1 for dim in kind.shape.dim] for name, kind in self.tensors.items()}
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return SimpleNamespace(
+            dynamic_shapes_kernel_specialization_strategy=DynamicShapesKernelSpecializationStrategy.LAZY,
+            create_runtime_cache=lambda: SimpleNamespace(serialize=bytes),
+            set_runtime_cache=lambda _: None,
+        )
+
+    def create_execution_context(self, config=None):
+        self.sessions = itertools.repeat(self.built)
+        if FAULT in ("stale", "specialized"):
+            is_lazy = config and config.dynamic_shapes_kernel_specialization_strategy.name == "LAZY"
+            sound = itertools.repeat(ort.InferenceSession(self.sound))
+            self.sessions = itertools.chain(itertools.islice(sound, None if is_lazy else 1), self.sessions)
         return self
 
     def set_optimization_profile_async(self, index, _stream):
@@ -245,8 +262,6 @@ class NamedEngine(Engine):
 
 
 class NumberedEngine(Engine):
-    num_optimization_profiles = 1
-
     def __init__(self, *plan):
         super().__init__(*plan)
         self.num_bindings, self.get_binding_name = len(self.names), self.names.__getitem__

@@ -1,5 +1,6 @@
 """A loaded engine, through the tensor names of TensorRT 8.5 and later or the binding numbers of earlier releases."""
 
+import os
 import struct
 from typing import Any, Dict, List, Optional, Sequence
 
@@ -43,13 +44,35 @@ class Port:
 
 class Engine:
     def __init__(self, trt: Any, engine: Any, gpu: Gpu, config: Any = None) -> None:
-        self.trt, self.engine, self.gpu = trt, engine, gpu
-        self.context = engine.create_execution_context(config) if config else engine.create_execution_context()
-        if self.context is None:
-            raise Stop("machine", "TensorRT could not prepare a run; the GPU may lack the memory")
+        self.trt, self.engine, self.gpu, self.config = trt, engine, gpu, config
+        self.is_specialized = False
+        self.renew_context()
         self.owners: List[Any] = []  # What must outlive the engine.
         self.inputs: Dict[str, Port] = {}
         self.outputs: Dict[str, Port] = {}
+
+    def renew_context(self) -> None:
+        self.context: Any = None  # The GPU may have no room for two.
+        create = self.engine.create_execution_context
+        self.context = create(self.config) if self.config else create()
+        if self.context is None:
+            raise Stop("machine", "TensorRT could not prepare a run; the GPU may lack the memory")
+
+    def can_specialize(self) -> bool:
+        return self.config is not None and any(port.range for port in self.inputs.values())
+
+    def specialize(self, is_wanted: bool) -> None:
+        """By default, TensorRT-RTX compiles the kernels for a shape in the background. This makes it wait for them."""
+        if is_wanted == self.is_specialized or not self.can_specialize():
+            return
+        strategies = self.trt.DynamicShapesKernelSpecializationStrategy
+        self.config.dynamic_shapes_kernel_specialization_strategy = strategies.EAGER if is_wanted else strategies.LAZY
+        self.is_specialized = is_wanted
+        if os.environ.get("OWN_CACHE"):
+            self.owners.append(self.config.create_runtime_cache())
+            self.context = None
+            self.config.set_runtime_cache(self.owners[-1])
+        self.renew_context()
 
     def use_profile(self, index: int) -> None:
         raise NotImplementedError

@@ -48,7 +48,7 @@ def compiled(trt: Any, plan: Any, gpu: Gpu, cache_file: str) -> Engine:
     may_write = cache.deserialize(old) if old else cache_file and not os.path.exists(cache_file)
     config.set_runtime_cache(cache)
     engine = NamedEngine(trt, plan, gpu, config)
-    engine.owners += [config, cache]
+    engine.owners.append(cache)
     for index in reversed(range(plan.num_optimization_profiles)):
         engine.use_profile(index)
     if may_write:
@@ -88,6 +88,7 @@ def load(request: Json) -> Engine:
 def describe(engine: Engine) -> Json:
     return {
         "gpu": engine.gpu.name(),
+        "specializes": engine.can_specialize(),
         "types": {name: port.type for name, port in engine.inputs.items()},
         "shapes": [[name, port.dims] for name, port in engine.inputs.items()],
         "profile": {name: port.range for name, port in engine.inputs.items() if port.range},
@@ -106,6 +107,8 @@ def run_for(engine: Engine, seconds: float) -> List[float]:
 
 
 def run(engine: Engine, head: Json, contents: List[bytes]) -> Message:
+    # Times are those of an engine that has run for a while.
+    engine.specialize(head["mode"] != "outputs")
     if "profile" in head:
         engine.use_profile(head["profile"])
     for tensor, content in zip(head["tensors"], contents):
