@@ -56,6 +56,13 @@ void split_product(Node& node) {
     const SplitOperand b = split_operand(e, node.input(1));
     const auto product = [&](const Values& operands) { return e.op(node.op, operands, node.attributes); };
     Values largest = node.inputs();
+    // TensorRT-RTX can miscompute a chain of convolutions that add to each other's results, and one kernel is faster.
+    if (node.is("Conv") && node.integer("group", 1) == 1) {
+        largest[0] = e.concat({a.low, a.high, a.high}, 1);
+        largest[1] = e.concat({b.high, b.low, b.high}, 1);
+        replace_node(node, {product(largest)});
+        return;
+    }
     largest[0] = a.high;
     largest[1] = b.high;
     Value* rest = e.add(product({a.low, b.high}), product({a.high, b.low}));

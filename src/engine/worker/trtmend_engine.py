@@ -1,6 +1,5 @@
 """A loaded engine, through the tensor names of TensorRT 8.5 and later or the binding numbers of earlier releases."""
 
-import os
 import struct
 from typing import Any, Dict, List, Optional, Sequence
 
@@ -68,10 +67,6 @@ class Engine:
         strategies = self.trt.DynamicShapesKernelSpecializationStrategy
         self.config.dynamic_shapes_kernel_specialization_strategy = strategies.EAGER if is_wanted else strategies.LAZY
         self.is_specialized = is_wanted
-        if os.environ.get("OWN_CACHE"):
-            self.owners.append(self.config.create_runtime_cache())
-            self.context = None
-            self.config.set_runtime_cache(self.owners[-1])
         self.renew_context()
 
     def use_profile(self, index: int) -> None:
