@@ -40,7 +40,7 @@ def words_of(line: str) -> list[str]:
 def model_for(words: list[str], is_quantized: bool) -> onnx.ModelProto:
     values = dict(word.split("=", 1) for word in words if "=" in word)
     lists = ",".join(value for flag, value in values.items() if re.fullmatch("--(...S|s)hapes", flag))
-    ranks = {name.strip("'\""): dims.count("x") + 1 for name, dims in re.findall(r"([^,]+):([\dx]+)", lists)}
+    ranks = {name.strip("'\" "): dims.count("x") + 1 for name, dims in re.findall(r"([^,]+):([\dx]+)", lists)}
     while len(ranks) <= values.get("--inputIOFormats", "").count(","):
         ranks[f"input{len(ranks)}"] = 1
     inputs = ", ".join(f'float[{",".join("?" * rank)}] "{name}"' for name, rank in ranks.items())

@@ -234,6 +234,15 @@ MESSAGES = """
 unknown  The moon is full.
 cut-off  Engine could not be created from network
 crash  Segmentation fault (core dumped)
+no-model-flag  Model missing or format not recognized
+no-runner  Error Code 2: Internal Error (Assertion !layerImpls.empty() failed. /Atan has no runners that implement it)
+attention-fusion  mha_fusion.cpp:1: DCHECK(softmax_) failed.
+tf32-override  Error Code 1: Myelin (Inconsistent setting of NVIDIA_TF32_OVERRIDE env var at build 0 and at execution -1)
+cuda-python-layout  ImportError: cannot import name 'cudart' from 'cuda' (unknown location)
+provider-option  [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Unknown provider option: "trt_fast".
+shape-not-computed  ITensor::getDimensions: Error Code 4: API Usage Error (Output shape can not be computed for node /a.)
+not-installed  undefined reference to `createInferBuilder_INTERNAL'
+bad-installation  libnvinfer_plugin.so.8: undefined symbol: _Z1f
 unknown-jetson  Unknown embedded device detected. Please update the table with the entry: {{1, 2, 3}, 4}
 mixed-versions  IResizeLayer::setMode: Error Code 3: API Usage Error (condition: int(kind) < EnumMax<Kind>())
 direct-io  Error Code 4: Internal Error (BuilderFlag::kDIRECT_IO specified but nothing fits)

@@ -167,6 +167,13 @@ def test_int8_leaves_a_quantized_model_alone_and_can_become_its_input_type(trtme
     assert infer(trtmend, report, x=np.int8([-2, 0, 1, 6]))[0].tolist() == [0, 0, 0.5, 3]
 
 
+def test_int8_without_samples_is_only_allowed_in_trtexecs_own_form(trtmend):
+    convnet(trtmend)
+    report = trtmend.json("fix", "--onnx=model.onnx", "--int8", "--no-verify")
+    assert "Nothing is int8, since its scales need samples (--inputs)." in report["notes"]
+    assert "real inputs" in fix(trtmend, "--int8", code=2)["error"]
+
+
 def test_a_calibration_cache_gives_the_scales(trtmend):
     convnet(trtmend)
     cache = f"TRT-8503-EntropyCalibration2\r\nx: {struct.pack('>f', 0.03125).hex()}\r\n"

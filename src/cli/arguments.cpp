@@ -535,6 +535,7 @@ private:
                             invocation_.command->name);
         }
         request_.model = raw_.model + raw_.onnx;
+        request_.only_allows_int8 = !raw_.onnx.empty();
         request_.other_model = raw_.other_model;
         request_.engine = raw_.engine;
         request_.inputs.assign(raw_.inputs.begin(), raw_.inputs.end());

@@ -117,7 +117,7 @@ EngineRunner::Reply EngineRunner::ask(const std::string& head, const std::string
     const std::string stage = reply.head.value("stage", "");
     const std::string text = reply.head.value("message", "");
     if (stage == "worker" || (stage == "machine" && !gpu_.empty())) throw CannotCompare(text);
-    if (stage == "machine") throw CannotRun(text);
+    if (stage == "machine") throw CannotRun(explained(text));
     if (stage == "usage") throw bad_input("{}", text);
     if (stage != "done")
         reply.failure = explained(text.empty() && complaint.empty() ? "TensorRT gave no reason" : text);

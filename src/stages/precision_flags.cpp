@@ -40,8 +40,8 @@ void settle_int8(Source& source) {
         request.precision.has_int8 = false;
         source.notes.emplace_back(
             "The engine is not int8, since trtmend writes Q/DQ nodes, which a DLA does not take.");
-    } else if (request.precision.half) {
-        // As in trtexec, several flags only allow their types. Without samples, the other one still serves.
+    } else if (request.precision.half || (request.only_allows_int8 && source.cached_scales.empty())) {
+        // As in trtexec, these flags only allow their types. Without samples, a wider one still serves.
         request.precision.has_int8 = has_samples;
         if (!has_samples) source.notes.emplace_back("Nothing is int8, since its scales need samples (--inputs).");
     }

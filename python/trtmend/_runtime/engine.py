@@ -101,7 +101,11 @@ class EngineBackend:
     def add_lane(self, library: Library, engine: Any, config: Any, captures: bool) -> None:
         context = engine.create_execution_context(config) if config else engine.create_execution_context()
         if context is None:
-            raise MissingError(f"TensorRT could not prepare a run, and may lack GPU memory: {library.complaint()}")
+            complaint = library.complaint()
+            advice = "The GPU may lack the memory."
+            if "NVIDIA_TF32_OVERRIDE" in complaint:
+                advice = "Before Python starts, set that variable as it was for the build, where -1 means unset."
+            raise MissingError(f"TensorRT could not prepare a run: {complaint}. {advice}")
         lane = Lane(library, self.gpu, context, self.ports, captures)
         self.parts.append(lane)
         self.idle.append(lane)
