@@ -234,6 +234,10 @@ MESSAGES = """
 unknown  The moon is full.
 cut-off  Engine could not be created from network
 crash  Segmentation fault (core dumped)
+no-format  Error Code 2: Internal Error (Assertion !n->candidateRequirements.empty() failed. no supported formats)
+weights-type  Could not implicitly convert NumPy data type: i64 to TensorRT.
+windows-resource  Error Code 6: API Usage Error (Unable to load library: libnvinfer_builder_resource_win.so.10.2.0)
+large-tensor  Error Code 2: Internal Error (Assertion size <= std::numeric_limits<int32_t>::max() failed. )
 no-model-flag  Model missing or format not recognized
 no-runner  Error Code 2: Internal Error (Assertion !layerImpls.empty() failed. /Atan has no runners that implement it)
 attention-fusion  mha_fusion.cpp:1: DCHECK(softmax_) failed.
@@ -560,6 +564,9 @@ internal-check  [E] Error Code 2: Internal Error (Assertion n failed. )~[E] Addr
 large-top-k  [E] Unexpected exception a~[E] Unexpected exception a~[E] K exceeds the maximum
 large-top-k  [E] The moon is full.~[E] K exceeds the maximum
 unknown  [E] Error Code 4: Internal Error (The moon is full.)~[E] K exceeds the maximum
+unknown  [TRT] [E] 9: The moon is full.~[E] K exceeds the maximum
+kernel-compilation  a.cpp:1: CHECK(false) failed. NVRTC Compilation failure~[V] Skipping tactic 0 due to exception b~[E] Could not find any implementation for node c.
+attention-fusion  mha_fusion.cpp:1: DCHECK(a) failed.~[E] Could not find any implementation for node c.
 unknown  [E] The moon is full.~[E] Address is not set for input tensor x.
 illegal-access  [E] Error Code 1: Cudnn (CUDNN_STATUS_EXECUTION_FAILED)~RuntimeError: an illegal memory access
 no-gpu-memory  [E] Could not initialize cublas.~[E] Error Code 1: Cuda Runtime (out of memory)

@@ -30,18 +30,23 @@ from tools.paths import ROOT
 # A line, and whether it meets its goal.
 Lines = Iterator[tuple[str, bool]]
 DETECTOR = ROOT / "tests/corpus/nms_single_class"
+# Of the largest coordinate, for two boxes to be partners.
+CLOSE = 5e-3
 FORMS = ("padded", "plain")
 
 
 def extent_of(expected: Tensors, actual: Tensors) -> str:
     """How far results are apart that the judge has rejected."""
-    if "boxes" in expected and len(actual["boxes"]):
-        apart = np.abs(expected["boxes"][:, None] - actual["boxes"]).max(-1)
-        unlike = (apart > 0.5) | (expected["labels"][:, None] != actual["labels"])
-        unlike |= np.abs(expected["scores"][:, None] - actual["scores"]) > 0.01
-        return f"{unlike.all(1).sum()} of {len(unlike)} detections have no partner"
-    if any(want.shape != actual[name].shape for name, want in expected.items()):
-        return "in shape"
+    prefix = "detection_" if "detection_boxes" in expected else ""
+    if prefix + "boxes" in expected:
+        want, got = (side[prefix + "boxes"].reshape(-1, 4) for side in (expected, actual))
+        unlike = np.abs(want[:, None] - got).max(-1) > CLOSE * np.abs(want).max(initial=0)
+        for name, most in ((prefix + "scores", 0.01), (prefix + "classes", 0), ("labels", 0)):
+            if name in expected:
+                unlike |= np.abs(expected[name].reshape(-1, 1) - actual[name].reshape(-1)) > most
+        return f"{len(got)} detections, and {unlike.all(1).sum()} of the original's {len(want)} have no partner"
+    if unequal := [name for name, want in expected.items() if want.shape != actual[name].shape]:
+        return f"{actual[unequal[0]].shape} in place of {expected[unequal[0]].shape}"
     shares = [np.abs(actual[name] - want).max() / np.abs(want).max() for name, want in expected.items()]
     return f"by {max(shares):.2g} of the largest value"
 
@@ -73,12 +78,13 @@ def results(case: Case, flags: list[str], options: dict[str, Any]) -> Lines:
         start = time.perf_counter()
         model = trtmend.load(case.path, flags=case.flags() + flags, inputs=case.path.parent / "samples", **options)
         seconds.append(time.perf_counter() - start)
+    assert model.report is not None
+    changes = f"{len(model.report.interface_changes)} types changed, {len(model.report.padding)} outputs padded"
+    yield f"verified; {changes}; loads in {seconds[0]:.1f} s, and again in {seconds[1]:.2f} s", True
     with model:
         names = [output.name for output in model.get_outputs()]
         count = check_against_original(case, lambda sample: dict(zip(names, model.run(None, sample), strict=True)))
-    assert model.report is not None
-    changes = f"{len(model.report.interface_changes)} types changed, {len(model.report.padding)} outputs padded"
-    yield f"equal on {count} samples; {changes}; loads in {seconds[0]:.1f} s, and again in {seconds[1]:.2f} s", True
+    yield f"equal on {count} samples", True
 
 
 def served(case: Case, device: str, installed: Path, work: Path) -> Lines:

@@ -60,7 +60,7 @@ bool supersedes(const LogMessage& later, const LogMessage& first, bool is_next) 
     if (first.weight == Weight::Symptom) return is_next;
     if (later.author != LogAuthor::TensorRt || cause.kind == Kind::Run) return false;
     // Without an error code, an unknown line is mostly a wrapper's own.
-    if (is_unread) return is_next && !contains(first.error.text, "Error Code");
+    if (is_unread) return is_next && !first.has_error_code;
     // TensorRT only complains of an object that is destroyed too early, and goes on.
     if (first_cause.id == "cleanup-order") return true;
     // TensorRT got as far as the model, so what another program missed was no obstacle, unless it was a plugin.
@@ -114,7 +114,9 @@ void ErrorChoice::add_warning(LoggedError warning, const WarningMeaning& meaning
 
 void ErrorChoice::add_skipped_tactic(const LoggedError& line) {
     // Myelin prints its exception by itself, just before the builder catches it.
-    if (unmarked_ && !was_interrupted_ && contains(unmarked_->error.text, "Myelin")) unmarked_.reset();
+    std::optional<LogMessage> caught;
+    if (unmarked_ && !was_interrupted_ && unmarked_->author == LogAuthor::TensorRt)
+        caught = std::exchange(unmarked_, std::nullopt);
     interrupt();
     last_skipped_line_ = line.line;
     const bool has_cause = is_known(line) && !is_one_of(line.cause->id, {"cuda-failure", "no-kernel"});
@@ -123,6 +125,8 @@ void ErrorChoice::add_skipped_tactic(const LoggedError& line) {
     // A kernel's complaint about types or shapes may concern tensors that the builder made itself.
     const bool is_certain = !line.is_hint && !is_shortage && line.cause->rules.empty();
     add_clue({line, explained_by_tactic(*line.cause), has_cause ? line.cause : nullptr, is_certain});
+    if (caught && caught->weight == Weight::Certain)
+        add_clue({caught->error, explained_by_tactic(*caught->error.cause), caught->error.cause});
     add_note({line.text, line.line, &cause_named("skipped-tactic")});
     if (has_cause && !notes_.empty() && notes_.back().line == line.line) add_note(line);
 }

@@ -16,6 +16,7 @@ struct LogMessage {
     LogAuthor author = LogAuthor::Other;
     /// Its line says that it is an error.
     bool is_marked = false;
+    bool has_error_code = false;
 };
 
 /// Chooses the first real error among a log's messages, in constant memory.

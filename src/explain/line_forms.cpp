@@ -44,6 +44,7 @@ LogAuthor author_of(std::string_view line) {
         R"(\[[EF]\]|\bTRT\b|TensorRT|tensorrt[._]|nvinfer|Error Code:? \d|Error\[\d|In (function \w+:|node -?\d)|)"
         R"((UNSUPPORTED|INVALID)_(NODE|GRAPH|VALUE)|\[\d+\] Assertion|Assertion failed: |Parameter check failed|)"
         R"(\bI[A-Z]\w+(Layer\b|::)|Invalid Node - |[Mm]yelin|logging\.cc|Unnamed Layer|ONNX data type|pycuda|Cuda failure|)"
+        R"(\.(cpp|h):\d+: D?CHECK|SSA validation|)"
         R"(\.cpp::\w|ModelImporter|onnx2trt|^\d: Unexpected|(^|[ \]])(/[\w./]+/[A-Z]\w+|/[A-Z]\w+|[A-Z][a-z]\w*_\d+): )");
     return signs.occurs_in(line) ? LogAuthor::TensorRt : LogAuthor::Other;
 }

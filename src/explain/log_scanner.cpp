@@ -112,6 +112,8 @@ void LogScanner::close_entry() {
     }
     LogMessage message = message_of(std::move(text), entry.line, last_meaning_);
     message.author = author;
+    static const Pattern coded(R"(Error Code|\] (\d+|Error\[\d+\]): )");
+    message.has_error_code = coded.occurs_in(entry.text);
     message.is_marked = entry.mark == LineMark::Error;
     if (message.weight != Meaning::Weight::Echo) message.error.op = operator_in(message.error.text);
     if (message.error.op.empty() && message.error.cause->id == "no-importer" && !choice_.has_error())
