@@ -238,6 +238,12 @@ no-format  Error Code 2: Internal Error (Assertion !n->candidateRequirements.emp
 weights-type  Could not implicitly convert NumPy data type: i64 to TensorRT.
 windows-resource  Error Code 6: API Usage Error (Unable to load library: libnvinfer_builder_resource_win.so.10.2.0)
 large-tensor  Error Code 2: Internal Error (Assertion size <= std::numeric_limits<int32_t>::max() failed. )
+no-loops  Error Code 6: Internal Error (Loop API is not supported on this configuration.)
+output-type  [8] Assertion failed: a == b && "For INT32 tensors, the output type must also be INT32."
+build-timeout  TensorRT engine build timed out.
+missing-feature  TRT-1 will add this functionality.
+reshape-target  Error Code 4: Shape Error (reshape dimension with more than one -1 wildcard.)
+missing-buffer  Error Code 3: API Usage Error (condition: (bindingIsInput(x) && hasZeroVolume(dims)) || bindings[x])
 no-model-flag  Model missing or format not recognized
 no-runner  Error Code 2: Internal Error (Assertion !layerImpls.empty() failed. /Atan has no runners that implement it)
 attention-fusion  mha_fusion.cpp:1: DCHECK(softmax_) failed.
