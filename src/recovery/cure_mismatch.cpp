@@ -24,6 +24,8 @@ struct Suspects {
     /// What those read, with which TensorRT may have fused them.
     NodeNames feeding;
     NodeNames control_flow;
+    /// Each may be the middle of an attention that TensorRT has fused.
+    NodeNames softmaxes;
     NodeNames all;
 };
 
@@ -42,6 +44,7 @@ Suspects suspects_of(const Attempt& attempt) {
         const std::string name = display_name(*node);
         suspects.all.insert(name);
         if (node->is("If") || node->is("Loop")) suspects.control_flow.insert(name);
+        if (node->is("Softmax")) suspects.softmaxes.insert(name);
         if (std::ranges::any_of(node->outputs(), is_curing)) suspects.fused.insert(name);
         if (!blamed.contains(name)) continue;
         suspects.wrong.insert(name);
@@ -116,6 +119,7 @@ private:
         add({"barrier"}, suspects.feeding, true);
         add({"decompose"}, suspects.wrong, true);
         add({"remove-if", "other-releases", "count", "unroll"}, suspects.control_flow);
+        add({"barrier"}, suspects.softmaxes);
         add({"regroup"}, suspects.all);
         if (may_be_tf32) add({"split-products"}, suspects.all);
         const bool has_levels = context_.builder.installation.release.at_least(8, 6);

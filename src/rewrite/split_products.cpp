@@ -42,6 +42,15 @@ SplitOperand split_operand(Emitter& e, Value* x) {
     return {high, e.sub(x, high)};
 }
 
+/// The channels of three tensors that are joined, in the order that keeps each group's together.
+Ints by_group(int64_t groups, int64_t width) {
+    Ints order;
+    for (int64_t group = 0; group < groups; ++group) {
+        for (int64_t i = 0; i < 3 * width; ++i) order.push_back((((i / width * groups) + group) * width) + (i % width));
+    }
+    return order;
+}
+
 }  // namespace
 
 bool is_float_product(const Node& node, const Analysis& facts) {
@@ -57,9 +66,12 @@ void split_product(Node& node) {
     const auto product = [&](const Values& operands) { return e.op(node.op, operands, node.attributes); };
     Values largest = node.inputs();
     // TensorRT-RTX can miscompute a chain of convolutions that add to each other's results, and one kernel is faster.
-    if (node.is("Conv") && node.integer("group", 1) == 1) {
+    const int64_t groups = node.integer("group", 1);
+    const auto weights = node.input(1)->constant();
+    if ((node.is("Conv") && (groups == 1 || weights)) || (node.is("ConvTranspose") && groups == 1)) {
         largest[0] = e.concat({a.low, a.high, a.high}, 1);
-        largest[1] = e.concat({b.high, b.low, b.high}, 1);
+        largest[1] = e.concat({b.high, b.low, b.high}, node.is("Conv") ? 1 : 0);
+        if (groups > 1) largest[0] = e.gather(largest[0], e.ints(by_group(groups, weights.value().dims.at(1))), 1);
         replace_node(node, {product(largest)});
         return;
     }

@@ -50,5 +50,27 @@ TEST(SplitProducts, RegainWhatTf32Drops) {
     }
 }
 
+TEST(SplitProducts, KeepAConvolutionInOneKernel) {
+    const Tensors inputs{{"x", Tensor::of_reals(DataType::Float, {1, 4, 1}, {1.2345, -6.789, 0.4321, 98.76})}};
+    const auto result_of = [&](const Model& model) {
+        return OrtRunner(ModelFile::temporary(model).path(), Optimize::No).run(inputs, Seconds(60)).outputs.at("y");
+    };
+    for (const auto& [op, dims] : {std::pair("Conv", "2,4,1"), std::pair("Conv <group = 2>", "4,2,1"),
+                                   std::pair("Conv <group = 4>", "8,1,1"), std::pair("ConvTranspose", "4,2,1")}) {
+        const auto plain = model_from_text(
+            fmt::format("g (float[1,4,1] x) => (float[1,?,1] y) <float[{}] w = {{0.7321, 1.1, -2.3, 3.7, 0.9, 5.3, 1.7, "
+                        "-4.1}}> {{ y = {}(x, w) }}",
+                        dims, op));
+        const auto split = plain->clone();
+        split_product(*split->graph.nodes.front());
+        finish_editing(*split);
+        EXPECT_EQ(std::ranges::count_if(split->graph.nodes, [](const Node* node) { return sums_products(*node); }), 1);
+        const Tensor wanted = result_of(*plain);
+        const Tensor got = result_of(*split);
+        ASSERT_EQ(got.dims, wanted.dims) << op;
+        for (size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got.real_at(i) / wanted.real_at(i), 1, 2e-6) << op;
+    }
+}
+
 }  // namespace
 }  // namespace trtmend
