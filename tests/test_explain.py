@@ -244,6 +244,7 @@ build-timeout  TensorRT engine build timed out.
 missing-feature  TRT-1 will add this functionality.
 reshape-target  Error Code 4: Shape Error (reshape dimension with more than one -1 wildcard.)
 missing-buffer  Error Code 3: API Usage Error (condition: (bindingIsInput(x) && hasZeroVolume(dims)) || bindings[x])
+triton-config  UNAVAILABLE: Invalid argument: unable to find 'libtriton_tensorrt_plan.so' for model 'm'
 no-model-flag  Model missing or format not recognized
 no-runner  Error Code 2: Internal Error (Assertion !layerImpls.empty() failed. /Atan has no runners that implement it)
 attention-fusion  mha_fusion.cpp:1: DCHECK(softmax_) failed.
