@@ -248,10 +248,10 @@ triton-config  UNAVAILABLE: Invalid argument: unable to find 'libtriton_tensorrt
 no-model-flag  Model missing or format not recognized
 no-runner  Error Code 2: Internal Error (Assertion !layerImpls.empty() failed. /Atan has no runners that implement it)
 attention-fusion  mha_fusion.cpp:1: DCHECK(softmax_) failed.
-tf32-override  Error Code 1: Myelin (Inconsistent setting of NVIDIA_TF32_OVERRIDE env var at build 0 and at execution -1)
+tf32-override  Error Code 1: Myelin (Inconsistent setting of NVIDIA_TF32_OVERRIDE env var at build 0)
 cuda-python-layout  ImportError: cannot import name 'cudart' from 'cuda' (unknown location)
 provider-option  [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Unknown provider option: "trt_fast".
-shape-not-computed  ITensor::getDimensions: Error Code 4: API Usage Error (Output shape can not be computed for node /a.)
+shape-not-computed  Error Code 4: API Usage Error (Output shape can not be computed for node /a.)
 not-installed  undefined reference to `createInferBuilder_INTERNAL'
 bad-installation  libnvinfer_plugin.so.8: undefined symbol: _Z1f
 unknown-jetson  Unknown embedded device detected. Please update the table with the entry: {{1, 2, 3}, 4}
@@ -572,7 +572,7 @@ large-top-k  [E] Unexpected exception a~[E] Unexpected exception a~[E] K exceeds
 large-top-k  [E] The moon is full.~[E] K exceeds the maximum
 unknown  [E] Error Code 4: Internal Error (The moon is full.)~[E] K exceeds the maximum
 unknown  [TRT] [E] 9: The moon is full.~[E] K exceeds the maximum
-kernel-compilation  a.cpp:1: CHECK(false) failed. NVRTC Compilation failure~[V] Skipping tactic 0 due to exception b~[E] Could not find any implementation for node c.
+kernel-compilation  a.cpp:1: CHECK(a) failed. NVRTC error~[V] Skipping tactic 0~[E] Could not find any implementation
 attention-fusion  mha_fusion.cpp:1: DCHECK(a) failed.~[E] Could not find any implementation for node c.
 unknown  [E] The moon is full.~[E] Address is not set for input tensor x.
 illegal-access  [E] Error Code 1: Cudnn (CUDNN_STATUS_EXECUTION_FAILED)~RuntimeError: an illegal memory access

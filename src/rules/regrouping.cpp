@@ -1,5 +1,7 @@
 #include "rules/regrouping.h"
 
+#include <utility>
+
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
 #include "rewrite/fold.h"
@@ -32,7 +34,7 @@ Outcome widen_groups(RepairContext& context, const Fault& fault) {
 
     const size_t filter = weights->size() / dims[0];
     std::vector<double> wide(weights->size() * joined);
-    for (size_t output = 0; output < static_cast<size_t>(dims[0]); ++output) {
+    for (size_t output = 0; std::cmp_less(output, dims[0]); ++output) {
         const size_t place = output / (dims[0] / groups) % joined;
         for (size_t i = 0; i < filter; ++i)
             wide[((output * joined + place) * filter) + i] = weights->real_at((output * filter) + i);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support.h"
+#include "verify/matchers/rankings.h"
 #include "verify/trimming.h"
 
 namespace trtmend {
@@ -166,6 +167,16 @@ TEST(Padding, IsTrimmedByTheContract) {
     EXPECT_THAT(trim_padding(one, padding), HasSubstr("is not zero"));
     Tensors four = outputs(4);
     EXPECT_THAT(trim_padding(four, padding), HasSubstr("outside its axis"));
+}
+
+TEST(Rankings, ScoresThatAGpuFlushesToZeroDecideNothing) {
+    const auto changed_rows = [](float best) {
+        Measurements measured;
+        measure_rankings({1, 3}, {1}, {0, best, 0}, {0, 0, 0}, fp32_step, measured);
+        return measured.rates.at(Measure::Top1).decisions;
+    };
+    EXPECT_EQ(changed_rows(1e-40F), 0U);
+    EXPECT_EQ(changed_rows(1e-30F), 1U);
 }
 
 }  // namespace

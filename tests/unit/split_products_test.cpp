@@ -57,10 +57,10 @@ TEST(SplitProducts, KeepAConvolutionInOneKernel) {
     };
     for (const auto& [op, dims] : {std::pair("Conv", "2,4,1"), std::pair("Conv <group = 2>", "4,2,1"),
                                    std::pair("Conv <group = 4>", "8,1,1"), std::pair("ConvTranspose", "4,2,1")}) {
-        const auto plain = model_from_text(
-            fmt::format("g (float[1,4,1] x) => (float[1,?,1] y) <float[{}] w = {{0.7321, 1.1, -2.3, 3.7, 0.9, 5.3, 1.7, "
-                        "-4.1}}> {{ y = {}(x, w) }}",
-                        dims, op));
+        const auto plain = model_from_text(fmt::format(
+            "g (float[1,4,1] x) => (float[1,?,1] y) <float[{}] w = {{0.7321, 1.1, -2.3, 3.7, 0.9, 5.3, 1.7, "
+            "-4.1}}> {{ y = {}(x, w) }}",
+            dims, op));
         const auto split = plain->clone();
         split_product(*split->graph.nodes.front());
         finish_editing(*split);
