@@ -146,7 +146,8 @@ std::string Comparison::compare_on(const Sample& sample, Seconds time_limit, Sou
         error.ties += match.ties;
     }
     if (!has_stable_output) return std::string(noise_reason);
-    if (candidate_.engine_profile != nullptr) keep_for_repeats({sample, generous_limit(expected.time), digest});
+    if (candidate_.engine_profile != nullptr)
+        keep_for_repeats({sample, generous_limit(expected.time), digest, is_realistic});
     count_visits(expected);
     result.detections += judgement.detections();
     result.unpaired_detections += judgement.unpaired_detections();
@@ -193,12 +194,12 @@ void Comparison::check_specialized() {
 }
 
 std::string Comparison::mismatch_in(RunResult actual, const Passed& one) {
-    const RunResult expected = reference_.run(one.sample, one.time_limit, false);
+    const RunResult expected = reference_.run(one.sample, one.time_limit, one.is_realistic);
     if (!expected.ok()) return "";
     actual = without_padding(std::move(actual), expected);
     if (std::string breach = interface_breach(expected, actual); !breach.empty()) return breach;
     const auto with_noise = [&](const NoiseSettings& noise) {
-        return reference_.run_with_noise(one.sample, noise, one.time_limit, false);
+        return reference_.run_with_noise(one.sample, noise, one.time_limit, one.is_realistic);
     };
     return Judgement(repeatable_outputs(one.sample, expected), expected.outputs, actual.outputs, candidate_.tolerance,
                      with_noise)

@@ -52,6 +52,8 @@ private:
         Sample sample;
         Seconds time_limit;
         size_t digest = 0;
+        /// The reference remembers its runs on such a sample.
+        bool is_realistic = false;
     };
 
     void keep_for_repeats(const Passed& one);
