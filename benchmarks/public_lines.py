@@ -2,7 +2,7 @@
 
 The table has the columns `address`, `tensorrt` and `line`; public_reports.tsv says where to find the lines. The
 reporters' models and GPUs are not to be had, so each line gets a model with the inputs that it names, and a stand-in
-for the reporter's trtexec. That tests trtmend's side only. A line with --int8 is tried on a quantized model too.
+for the reporter's trtexec. That tests trtmend's side only.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def words_of(line: str) -> list[str]:
     return words
 
 
-def model_for(words: list[str], is_quantized: bool) -> onnx.ModelProto:
+def model_for(words: list[str]) -> onnx.ModelProto:
     values = dict(word.split("=", 1) for word in words if "=" in word)
     lists = ",".join(value for flag, value in values.items() if re.fullmatch("--(...S|s)hapes", flag))
     ranks = {name.strip("'\" "): dims.count("x") + 1 for name, dims in re.findall(r"([^,]+):([\dx]+)", lists)}
@@ -46,18 +46,17 @@ def model_for(words: list[str], is_quantized: bool) -> onnx.ModelProto:
     inputs = ", ".join(f'float[{",".join("?" * rank)}] "{name}"' for name, rank in ranks.items())
     outputs = [f"y{index}" for index in range(values.get("--outputIOFormats", "").count(",") + 1)]
     first = f'"{next(iter(ranks))}"'
-    start = f"q = QuantizeLinear({first}, s, z) a = DequantizeLinear(q, s, z)" if is_quantized else f"a = Abs({first})"
     return onnx.parser.parse_model(
         f'<ir_version: 8, opset_import: ["" : 13]> g ({inputs}) => ({", ".join(f"float[] {y}" for y in outputs)})'
-        f"<float s = {{0.5}}, int8 z = {{0}}> {{ {start} {' '.join(f'{y} = Tanh(a)' for y in outputs)} }}"
+        f"{{ a = Abs({first}) {' '.join(f'{y} = Tanh(a)' for y in outputs)} }}"
     )
 
 
-def refusal_of(words: list[str], version: str, is_quantized: bool) -> str:
+def refusal_of(words: list[str], version: str) -> str:
     major, minor, *_ = [*map(int, re.findall(r"\d+", version) or [10]), 6]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        onnx.save(model_for(words, is_quantized), folder / "model.onnx")
+        onnx.save(model_for(words), folder / "model.onnx")
         (folder / "plugin.so").write_text("plugin")
         (folder / "trtexec").write_text(TRTEXEC.format(f"{major}{minor:02}00" if major > 9 else f"{major}{minor}00"))
         (folder / "trtexec").chmod(0o755)
@@ -70,13 +69,10 @@ def main(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", type=Path)
     with parser.parse_args().table.open() as file:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    taken = if_quantized = 0
+    taken = 0
     for row in rows:
-        words = words_of(row["line"])
-        refusal = refusal_of(words, row["tensorrt"], False)
-        needs_scales = bool(refusal) and "--int8" in words and not refusal_of(words, row["tensorrt"], True)
+        refusal = refusal_of(words_of(row["line"]), row["tensorrt"])
         taken += not refusal
-        if_quantized += needs_scales
         if refusal:
-            print(row["address"], "needs a quantized model or samples" if needs_scales else refusal)
-    print(f"{taken} of {len(rows)} lines are taken, and {if_quantized} more if the model is quantized.")
+            print(row["address"], refusal)
+    print(f"{taken} of {len(rows)} lines are taken.")

@@ -65,7 +65,7 @@ void split_product(Node& node) {
     const SplitOperand b = split_operand(e, node.input(1));
     const auto product = [&](const Values& operands) { return e.op(node.op, operands, node.attributes); };
     Values largest = node.inputs();
-    // TensorRT-RTX can miscompute a chain of convolutions that add to each other's results, and one kernel is faster.
+    // TensorRT-RTX can miscompute a chain of convolutions that add to each other's results.
     const int64_t groups = node.integer("group", 1);
     const auto weights = node.input(1)->constant();
     if ((node.is("Conv") && (groups == 1 || weights)) || (node.is("ConvTranspose") && groups == 1)) {

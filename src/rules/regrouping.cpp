@@ -24,7 +24,7 @@ bool has_narrow_groups(const Node& node, const Analysis& facts) {
 Outcome widen_groups(RepairContext& context, const Fault& fault) {
     Node& node = *fault.node;
     if (!has_narrow_groups(node, context.facts)) return declined();
-    const auto weights = node.input(1)->constant() ? node.input(1)->constant() : fold(*node.input(1), context.facts);
+    const auto weights = fold(*node.input(1), context.facts);
     const int64_t groups = node.integer("group", 1);
     if (!weights) return declined("its weights are not constant");
     if (weights->size() == 0 || weights->dims[0] % groups != 0) return declined();

@@ -45,6 +45,8 @@ constexpr float fp16_step = 0x1p-11F;
 constexpr float bf16_step = 0x1p-8F;
 /// One of FP32's roundings is 2^-24. Another way to compute an operator takes many, and approximates functions.
 constexpr float fp32_step = 0x1p-19F;
+/// A GPU flushes what is smaller to zero.
+constexpr float smallest_fp32_step = 0x1p-126F;
 /// A tensor core rounds after every eight terms, and the sum is on average half grown.
 constexpr float terms_for_each_half_rounding = 16;
 

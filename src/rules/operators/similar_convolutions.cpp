@@ -18,7 +18,7 @@ auto kernel_traits(const Node& node, const Analysis& facts) {
 }
 
 bool changes_shape(const Facts& facts) {
-    const auto varies = [](const Expr& size) { return size.bounds().lo != size.bounds().hi; };
+    const auto varies = [](const Expr& size) { return !size.bounds().is_point(); };
     return !facts.shape || std::ranges::any_of(*facts.shape, varies);
 }
 

@@ -19,8 +19,6 @@ constexpr double large_group_limit = 2;
 /// Louder noise that moves an entry this many times further than its gain would has crossed a threshold.
 constexpr float jump_factor = 4;
 constexpr double outright_part_of_spread = 0.25;
-/// A GPU flushes what is smaller to zero.
-constexpr float smallest_fp32_step = 0x1p-126F;
 constexpr float smallest_fp16_step = 0x1p-25F;
 
 bool is_half(DataType type) { return bits_of(type) == 16; }

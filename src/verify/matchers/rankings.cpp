@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+
+#include "runtime/noise.h"
 
 namespace trtmend {
 namespace {
@@ -75,11 +76,9 @@ void measure_rankings(const Ints& dims, const std::vector<size_t>& class_axes, c
         const double best = expected[wanted.front()];
         const double last = expected[wanted.back()];
         if (!std::isfinite(best)) continue;
-        // A GPU flushes what is smaller to zero.
-        constexpr double smallest_normal = std::numeric_limits<float>::min();
         const double close =
             std::max({std::isfinite(last) ? part_of_lead * (best - last) : 0, part_of_spread * classes->usual_spread,
-                      4.0 * step * std::abs(best), 2 * smallest_normal});
+                      4.0 * step * std::abs(best), 2.0 * smallest_fp32_step});
         measured.rates[Measure::Top1].add(1, best - expected[got.front()] > close);
         if (row.size() < fewest_classes_for_best_few) continue;
         for (const size_t entry : got) measured.rates[Measure::BestFew].add(1, last - expected[entry] > close);
