@@ -19,6 +19,7 @@ SUBCOMMANDS = {
     "squeezes": "squeezes",
     "repair-cost": "repair_cost",
     "engines": "engines.timing",
+    "precisions": "engines.precisions",
     "load": "loading.report",
     "decoders": "decoders",
 }

@@ -37,6 +37,12 @@ struct LayerFlags {
     bool empty() const { return precisions.empty() && output_types.empty(); }
 };
 
+/// A rewrite for speed, and how often it was applied.
+struct AppliedSpeedup {
+    std::string name;
+    size_t places = 0;
+};
+
 /// What one type has been given to, and what not.
 struct PrecisionChoice {
     struct Kept {

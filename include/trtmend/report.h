@@ -35,9 +35,10 @@ struct PrecisionReport {
     std::vector<std::string> loop_results;
     /// Those of Report::repair_count that narrowing made necessary.
     size_t repair_count = 0;
+    std::vector<AppliedSpeedup> speedups;
 };
 
-/// One precision that `--best` has tried.
+/// One of several engines of a model that were timed against each other.
 struct Entrant {
     /// "fp8,fp16, except attention".
     std::string name;
@@ -47,6 +48,8 @@ struct Entrant {
     /// Of its errors, the one that comes closest to its limit.
     std::optional<Figure> error;
     bool is_chosen = false;
+    /// As a CUDA graph, which leaves out the host's time to start each kernel.
+    std::optional<Seconds> replay_latency;
 };
 
 struct PluginReport {

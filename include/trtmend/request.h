@@ -103,6 +103,8 @@ struct Request {
     std::string output_formats;
     /// build() times several precisions if it has a GPU. Otherwise this means FP16, and int8 if there are samples.
     bool wants_best = false;
+    /// A model in reduced precision may be rewritten into faster forms.
+    bool allows_speedups = true;
     /// As in trtexec, int8 is then allowed rather than demanded, and is left out if there are no samples.
     bool only_allows_int8 = false;
     LayerFlags layers;

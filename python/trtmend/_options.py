@@ -79,6 +79,7 @@ class ComparisonOptions(PluginOptions, total=False):
 class LoweringOptions(RepairOptions, ComparisonOptions, total=False):
     calibration_inputs: Samples | None
     best: bool
+    no_speedups: bool
 
 
 class FixOptions(CheckOptions, LoweringOptions, total=False):

@@ -345,6 +345,8 @@ private:
         LayerFlags& layers = request_.layers;
         command.add_flag("--best", request_.wants_best, "Time the precisions on the GPU, and keep the fastest engine")
             ->group(group);
+        command.add_flag("!--no-speedups", request_.allows_speedups, "Change only types, and no layer's form")
+            ->group(group);
         command.add_option("--layerPrecisions", layers.precisions, "The types of single nodes, as in head*:fp32")
             ->group(group)
             ->join(',');

@@ -165,8 +165,12 @@ RunResult EngineRunner::outputs_in(const Reply& reply) {
     return result;
 }
 
-std::optional<Seconds> EngineRunner::latency(const Tensors& inputs) {
-    const Reply reply = ask_for_run(inputs, "times", timing_time_limit);
+std::optional<Seconds> EngineRunner::latency(const Tensors& inputs) { return time_in_mode(inputs, "times"); }
+
+std::optional<Seconds> EngineRunner::replay_latency(const Tensors& inputs) { return time_in_mode(inputs, "replays"); }
+
+std::optional<Seconds> EngineRunner::time_in_mode(const Tensors& inputs, std::string_view mode) {
+    const Reply reply = ask_for_run(inputs, mode, timing_time_limit);
     return reply.failure.empty() ? std::optional(Seconds(reply.head.at("seconds").get<double>())) : std::nullopt;
 }
 

@@ -62,7 +62,9 @@ public:
     Runner* specialized() override { return specializes_ ? &specialized_ : nullptr; }
     /// The median of a second's runs, without the copies to and from the GPU. Nothing if the run fails.
     std::optional<Seconds> latency(const Tensors& inputs);
-    /// The time of each of those runs. Empty if one fails.
+    /// The shortest of as many runs as a CUDA graph. An engine that cannot be captured may be of no use afterwards.
+    std::optional<Seconds> replay_latency(const Tensors& inputs);
+    /// The time of each run that latency() makes. Empty if one fails.
     std::vector<Seconds> run_times(const Tensors& inputs);
     /// Empty if TensorRT does not tell. Later runs are slower, so this comes after the timing.
     std::vector<EngineLayer> layer_times(const Tensors& inputs);
@@ -77,6 +79,7 @@ private:
     static RunResult outputs_in(const Reply& reply);
     Reply ask(const std::string& head, const std::string& contents, Seconds time_limit);
     Reply ask_for_run(const Tensors& inputs, std::string_view mode, Seconds time_limit);
+    std::optional<Seconds> time_in_mode(const Tensors& inputs, std::string_view mode);
     /// The first error among what the worker has printed since the last call, or else the last line.
     std::string new_complaint();
 

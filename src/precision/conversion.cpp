@@ -49,7 +49,7 @@ public:
         Ids chosen;
         for (const Node* node : products_) chosen.insert(node->id);
         const auto passes = [&] { return trials.passes(trial_model(chosen, precision), precision); };
-        const bool needs_trial = (quantizes() || !wishes_.is_judged_on_engine) &&
+        const bool needs_trial = !wishes_.skips_trials && (quantizes() || !wishes_.is_judged_on_engine) &&
                                  !std::ranges::all_of(products_, [&](const Node* node) { return is_ordered(*node); });
         if (needs_trial && !passes() && !(widen_sums(chosen) && passes())) chosen = take_back(precision, trials);
         result_.products = chosen.size();
@@ -150,7 +150,11 @@ private:
     bool widen_sums(const Ids& products) {
         if (result_.type != DataType::Float16 || target_.limit("half-sums-only") != nullptr) return false;
         wide_sums_ = with_half_sums(products);
-        std::erase_if(wide_sums_, [&](size_t id) { return !model_->node(id).is("MatMul"); });
+        // TensorRT-RTX 1.6 cannot load an attention of which only the second product has that form.
+        std::erase_if(wide_sums_, [&, all = wide_sums_](size_t id) {
+            const Node* partner = partner_in_attention(model_->node(id));
+            return !model_->node(id).is("MatMul") || (partner != nullptr && !all.contains(partner->id));
+        });
         return !wide_sums_.empty();
     }
 

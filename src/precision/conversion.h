@@ -37,6 +37,8 @@ struct PrecisionWishes {
     bool spares_attention = false;
     /// The engine will be compared with the original, so half precision needs no trial.
     bool is_judged_on_engine = false;
+    /// Nor does quantization get one.
+    bool skips_trials = false;
 };
 
 struct Conversion {

@@ -120,7 +120,11 @@ Json precision_json(const PrecisionReport& precision) {
                          {"kept", kept},
                          {"others_in_float", narrowed.others}});
     }
+    Json speedups = Json::array();
+    for (const AppliedSpeedup& one : precision.speedups)
+        speedups.push_back({{"name", one.name}, {"places", one.places}});
     return {{"types", types},
+            {"speedups", speedups},
             {"loop_results", precision.loop_results},
             {"verification", precision.verification ? comparison_json(*precision.verification) : Json()}};
 }
@@ -161,6 +165,7 @@ Json entrants_json(const std::vector<Entrant>& entrants) {
                        {"chosen", one.is_chosen},
                        {"failure", or_null(one.failure)},
                        {"latency_ms", one.latency ? Json(1000 * one.latency->count()) : Json()},
+                       {"replay_latency_ms", one.replay_latency ? Json(1000 * one.replay_latency->count()) : Json()},
                        {"error", one.error ? figure_json(*one.error) : Json()}});
     }
     return all;

@@ -11,18 +11,20 @@ namespace {
 
 double error_of(const Entrant& entrant) { return entrant.error ? entrant.error->value : 0; }
 
+std::string text_of(std::optional<Seconds> time) { return time ? fmt::format("{:.3f} ms", 1000 * time->count()) : ""; }
+
 }  // namespace
 
 void add_entrants(Page& page, const std::vector<Entrant>& entrants) {
     page.gap();
-    page.line("The precisions that --best has tried, each with the error that is closest to its limit:");
+    page.line(
+        "The engines that were tried, with their latency, that as a CUDA graph, and the error closest to its limit:");
     for (const Entrant& one : entrants) {
-        const std::string time = one.latency ? fmt::format("{:.3f} ms", 1000 * one.latency->count()) : "";
         const std::string error = one.error ? fmt::format("{} {:.3g}% of {:g}%", name_of(one.error->measure),
                                                           100 * one.error->value, 100 * one.error->limit)
                                             : "";
-        const std::string row =
-            fmt::format("{:<28} {:>10}  {:<24} {}", one.name, time, error, one.is_chosen ? "chosen" : one.failure);
+        const std::string row = fmt::format("{:<28} {:>10} {:>10}  {:<24} {}", one.name, text_of(one.latency),
+                                            text_of(one.replay_latency), error, one.is_chosen ? "chosen" : one.failure);
         page.line("  {}", trim(row));
     }
 }

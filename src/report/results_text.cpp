@@ -156,6 +156,10 @@ void add_precision(Page& page, const Report& report) {
     const PrecisionReport& precision = report.precision.value();
     page.gap();
     for (const PrecisionChoice& narrowed : precision.types) add_narrowed(page, narrowed);
+    std::vector<std::string> speedups;
+    for (const AppliedSpeedup& one : precision.speedups)
+        speedups.push_back(fmt::format("{} in {}", one.name, counted(one.places, "place")));
+    if (!speedups.empty()) page.line("Rewritten for speed: {}.", join(speedups, ", "));
     if (!precision.verification) return;
     if (!precision.types.empty()) {
         std::vector<std::string> others;

@@ -61,4 +61,13 @@ std::optional<Tensor> fold(const Value& value, const Analysis& facts, const Know
     return Folder(facts, given).value_of(value, 0);
 }
 
+KnownTensors fold_all(const Values& values, const Analysis& facts) {
+    Folder folder(facts, {});
+    KnownTensors folded;
+    for (const Value* value : values) {
+        if (auto tensor = folder.value_of(*value, 0)) folded[value] = std::move(*tensor);
+    }
+    return folded;
+}
+
 }  // namespace trtmend

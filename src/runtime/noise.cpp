@@ -115,6 +115,10 @@ struct Disturbance {
         if (settings.has_clipping != 0) clipped_from = largest / 2;
     }
 
+    // Most of a verification is spent here. Both versions give the same results.
+#ifdef __x86_64__
+    [[gnu::target_clones("avx2", "default")]]
+#endif
     void apply(size_t begin, size_t end) const {
         const Disturbance own = *this;
         const bool is_by_position = settings.is_by_position != 0 || has(noise_role::ranked);

@@ -132,6 +132,7 @@ Sandbox::Handler server(const fs::path& model, Optimize optimize, bool is_large)
                 session = std::make_shared<Ort::Session>(environment(), model.c_str(), options);
             }
             if (first_field(request, load_only_field)) return std::string();
+            const auto memory = is_large ? nullptr : std::make_unique<ReusedMemory>();
             return encode_tensors(run_session(*session, decode_tensors(Bytes::own(std::move(request)))));
         } catch (const std::exception& error) {
             const std::string message = replace_all(error.what(), " from " + model.string(), "");

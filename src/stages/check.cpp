@@ -40,19 +40,6 @@ std::string faulty_repair(const Baseline& baseline, const Repaired& repaired, co
     return fmt::format("{} at {}, which {}", finding.rule->code, finding.place(), finding.outcome);
 }
 
-/// How long a run takes may depend on the data, so a real input is better, if it has the usual sizes.
-std::vector<Sample> samples_to_time(const Baseline& baseline) {
-    const std::vector<Sample>& given = baseline.source.samples;
-    const Profile& profile = baseline.profile();
-    Profile usual = profile;
-    for (auto& entry : usual) entry.second.min = entry.second.max = entry.second.opt;
-    const auto is_usual = [&](const Sample& sample) { return !outside_profile(sample, usual); };
-    if (const auto found = std::ranges::find_if(given, is_usual); found != given.end()) return {*found};
-    std::vector<Sample> samples{usual_input(baseline.space, profile)};
-    if (!given.empty()) samples.push_back(given[0]);
-    return samples;
-}
-
 /// Each profile has kernels of its own. The result is the first failure, or else that of the profile in use.
 Verification check_each_profile(const Baseline& baseline, EngineRunner& engine, Candidate candidate) {
     const Source& source = baseline.source;
@@ -114,6 +101,18 @@ Candidate engine_candidate(const Source& source, const Model* built_from, Runner
             .padding = knows_padding ? std::optional(contract.padding) : std::nullopt,
             .engine_profile = &profile,
             .calibration = contract.calibration};
+}
+
+std::vector<Sample> samples_to_time(const Baseline& baseline) {
+    const std::vector<Sample>& given = baseline.source.samples;
+    const Profile& profile = baseline.profile();
+    Profile usual = profile;
+    for (auto& entry : usual) entry.second.min = entry.second.max = entry.second.opt;
+    const auto is_usual = [&](const Sample& sample) { return !outside_profile(sample, usual); };
+    if (const auto found = std::ranges::find_if(given, is_usual); found != given.end()) return {*found};
+    std::vector<Sample> samples{usual_input(baseline.space, profile)};
+    if (!given.empty()) samples.push_back(given[0]);
+    return samples;
 }
 
 RunReport check_engine(const Baseline& baseline, EngineRunner& engine, const Candidate& candidate) {

@@ -19,6 +19,9 @@ VerificationReport check_repairs(const Baseline& baseline, const Repaired& repai
 Candidate engine_candidate(const Source& source, const Model* built_from, Runner& engine, const Profile& profile,
                            bool has_tf32);
 
+/// The best first. How long a run takes may depend on the data, so a real input is better, if it has the usual sizes.
+std::vector<Sample> samples_to_time(const Baseline& baseline);
+
 /// Compares a loaded engine with the original, and times it.
 RunReport check_engine(const Baseline& baseline, EngineRunner& engine, const Candidate& candidate);
 

@@ -7,12 +7,9 @@
 namespace trtmend {
 namespace {
 
-/// The rest of the budget is left for other inputs, and for what a trial does not foresee. It rounds exactly as a
-/// quantized engine does, and only roughly as one in half precision.
-double part_for_trials(const Precision& tried) {
-    if (!tried.quantized()) return 0.5;
-    return tried.half ? 0.9 : 0.8;
-}
+/// The rest of the budget is left for other inputs, and for what a trial does not foresee. The trial of a quantized
+/// model's halves comes second, and must have room beside the first.
+double part_for_trials(const Precision& tried) { return tried.quantized() && tried.half ? 0.9 : 0.8; }
 
 /// Without real samples, FP16 must hold those of the wide inputs that the model accepts.
 std::optional<std::vector<Sample>> inputs_to_hold(const Baseline& baseline, const ModelFile& exact) {
@@ -26,7 +23,7 @@ std::optional<std::vector<Sample>> inputs_to_hold(const Baseline& baseline, cons
     return wide;
 }
 
-Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const ModelFile& exact,
+Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const ModelFile& exact, const Model& model,
                         const std::vector<Sample>& tuning) {
     const Source& source = baseline.source;
     Verifier& verifier = baseline.verifier();
@@ -35,9 +32,9 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
     // The ranges inside a Loop or an If are not measured.
     const bool hides_ranges = wide && source.model().graph_count() > 1;
     size_t trials = 0;
-    const auto passes = [&](const ModelFile& model, const Precision& precision) {
+    const auto passes = [&](const ModelFile& file, const Precision& precision) {
         source.step(fmt::format("choosing what can be {}: trial {}", precision.text(), ++trials));
-        const ModelCandidate trial(model, verifier.reference(), source.request.verify_options.tolerance, precision);
+        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance, precision);
         Candidate candidate = *trial;
         candidate.tolerance.arithmetic.is_on_gpu = true;
         candidate.tolerance.budget = {Budget::of(source.request.precision).level, part_for_trials(precision),
@@ -45,15 +42,14 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
         return verifier.passes(candidate, tuning) && (!hides_ranges || verifier.stays_finite(candidate, *wide));
     };
     size_t ranked = 0;
-    const auto error_of = [&](const ModelFile& model, const Precision& precision) {
+    const auto error_of = [&](const ModelFile& file, const Precision& precision) {
         source.step(fmt::format("ranking what can be {}: group {}", precision.text(), ++ranked));
-        const ModelCandidate trial(model, verifier.reference(), {}, precision);
+        const ModelCandidate trial(file, verifier.reference(), {}, precision);
         return verifier.error_on(*trial, tuning.at(0));
     };
-    const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named, source.cached_scales,
-                                 plan.keeps_attention_unquantized, plan.is_judged_on_engine};
-    return convert_precision(*exact.model(), source.request.precision, plan.target, tuning, wide, {passes, error_of},
-                             wishes);
+    const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named,    source.cached_scales,
+                                 plan.keeps_attention_unquantized,  plan.is_judged_on_engine, plan.is_scout};
+    return convert_precision(model, source.request.precision, plan.target, tuning, wide, {passes, error_of}, wishes);
 }
 
 /// The conversion renames nodes, so a fault that was left open is known again only by its kind.
@@ -93,24 +89,40 @@ Lowered lower_precision(const Baseline& baseline, const Repaired& repaired, cons
     const Source& source = baseline.source;
     const std::vector<Sample>& tuning =
         source.calibration_samples.empty() ? baseline.realistic_inputs() : source.calibration_samples;
+    const RepairPlan& plan = repaired.plan;
     Lowered lowered{exact};
+    bool is_sped_up = false;
+    const auto without_speedups = [&] {
+        Repaired plain = repaired;
+        plain.plan.speedups = SpeedupChoice::None;
+        return lower_precision(baseline, plain, exact, destination);
+    };
     // If the original does not run, the verification below says why.
     if (!tuning.empty() && baseline.verifier().reference().load_failure().empty()) {
-        Conversion conversion = choose_types(baseline, repaired.plan, exact, tuning);
+        const auto model = exact.model()->clone();
+        // A speedup could undo a remedy.
+        const SpeedupChoice choice = plan.options.escalations.empty() ? plan.speedups : SpeedupChoice::None;
+        auto applied = speed_up(*model, choice, plan.target, source.request.precision);
+        is_sped_up = !applied.empty();
+        Conversion conversion = choose_types(baseline, plan, exact, *model, tuning);
         if (conversion.model) lowered = repair_converted(source, repaired, *conversion.model, destination);
-        lowered.is_untried = repaired.plan.is_judged_on_engine;
+        lowered.is_untried = plan.is_judged_on_engine;
+        if (conversion.model) lowered.report.speedups = std::move(applied);
         lowered.report.types = std::move(conversion.types);
-        if (!conversion.model || !lowered.file) return lowered;
+        if (!conversion.model || plan.is_scout) return lowered;
+        if (!lowered.file) return is_sped_up ? without_speedups() : lowered;
     }
     source.step("verifying in ONNX Runtime");
     lowered.report.verification = {baseline.verifier().verify(*lowered.file, source.request.precision, baseline.space,
                                                               baseline.profile(), source.samples)};
     if (lowered.report.verification->is_equal()) return lowered;
-    if (repaired.plan.is_judged_on_engine) {
+    if (plan.is_judged_on_engine) {
         Repaired careful = repaired;
         careful.plan.is_judged_on_engine = false;
         return lower_precision(baseline, careful, exact, destination);
     }
+    if (is_sped_up && lowered.report.verification->result.verdict == Verification::Verdict::Different)
+        return without_speedups();
     lowered.file.reset();
     return lowered;
 }

@@ -17,6 +17,7 @@ struct Prepared {
     std::optional<Lowered> lowered;
     bool is_published = false;
 
+    bool is_sped_up() const { return lowered && !lowered->report.speedups.empty(); }
     /// Those of the repairs, and then those of the conversion.
     std::vector<Finding> findings() const;
     bool has_open_errors() const { return std::ranges::any_of(findings(), &Finding::is_open_error); }

@@ -91,6 +91,9 @@ RepairPlan plan_repairs(const Source& source, const Target& target, const std::v
             plan.options.ignored.emplace(rule.code);
     }
     plan.options.most_sketches = request.page.empty() ? 0 : most_drawn_findings;
+    // These flags name nodes and tensors that a speedup might merge away.
+    const bool names_layers = !request.layers.empty() || !source.cached_scales.empty() || !request.exposed.empty();
+    if (request.allows_speedups && !names_layers) plan.speedups = SpeedupChoice::ForTarget;
     return plan;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rules/driver.h"
+#include "speed/speedups.h"
 #include "stages/read.h"
 
 namespace trtmend {
@@ -15,6 +16,9 @@ struct RepairPlan {
     /// The engine will be compared with the original, so the choice of precision needs no margin for it.
     bool is_judged_on_engine = false;
     bool keeps_attention_unquantized = false;
+    /// The engine only shows how fast a precision can be, so all is converted, and the model is not checked.
+    bool is_scout = false;
+    SpeedupChoice speedups = SpeedupChoice::None;
 };
 
 struct Repaired {

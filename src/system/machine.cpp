@@ -1,6 +1,7 @@
 #include "system/machine.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
@@ -48,5 +49,14 @@ size_t available_memory() {
     rlimit address_space{};
     return getrlimit(RLIMIT_AS, &address_space) == 0 ? std::min<size_t>(bytes, address_space.rlim_cur) : bytes;
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread allocates between the runs of a session.
+ReusedMemory::ReusedMemory() {
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+ReusedMemory::~ReusedMemory() { malloc_trim(0); }
 
 }  // namespace trtmend

@@ -19,4 +19,14 @@ std::string system_description();
 /// The bytes that are free, within the limits of this process and of its container.
 size_t available_memory();
 
+/// While one lives, freed memory serves the next allocation, which saves the system from clearing its pages again. It
+/// is for a child process, whose allocator it changes for good.
+class ReusedMemory {
+public:
+    ReusedMemory();
+    ReusedMemory(const ReusedMemory&) = delete;
+    ReusedMemory& operator=(const ReusedMemory&) = delete;
+    ~ReusedMemory();
+};
+
 }  // namespace trtmend

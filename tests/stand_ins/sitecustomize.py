@@ -1,6 +1,7 @@
 """Puts a GPU that is the host's memory in the place of NVIDIA's driver, for the stand-in TensorRT beside this file."""
 
 import ctypes
+import time
 
 memory = []
 load_library = ctypes.CDLL
@@ -19,6 +20,15 @@ class Driver:
 
     def cuDeviceGetName(self, text, _size, _device):
         text.value = b"stand-in GPU"
+
+    def cuStreamBeginCapture_v2(self, *_):
+        self.began = time.monotonic()
+
+    def cuStreamEndCapture(self, *_):
+        self.lasted = time.monotonic() - self.began
+
+    def cuGraphLaunch(self, *_):
+        time.sleep(self.lasted)
 
     def __getattr__(self, _function):
         return lambda *_: 0

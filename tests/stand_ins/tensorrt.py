@@ -11,6 +11,7 @@ It builds nothing with "memory", and with "refuses" no Sub that is fused; "refus
 "always". With "strict-pins" it builds nothing with a pinned Gather.
 With "race", every fortieth run is wrong, and with "profile" each in the second profile.
 With "slow-floats" an engine without int8 takes longer, and with "half-sums" a MatMul of halves is wrong.
+An engine with a Split is wrong with "wrong-split" and refused with "no-split"; "slow-split" and "fast-split" set its pace.
 Every network claims a loop, and a Gather of dynamic shape.
 """
 
@@ -142,6 +143,9 @@ class Builder:
         if FAULT == "strict-pins" and network.get_layer(1).precision:
             print("[TRT] [E] Myelin ([myelinTensorSetMaskDimension] Called with too large an index (1).)", flush=True)
             return None
+        if FAULT == "no-split" and any(node.op_type == "Split" for node in graph.node):
+            print("[TRT] [E] Error Code 1: Myelin (Internal error)", flush=True)
+            return None
         if FAULT == "memory":
             print("[TRT] [E] Error Code 1: Cuda Runtime (out of memory)", flush=True)
             return None
@@ -183,6 +187,7 @@ class Engine:
         self.names = list(self.tensors)
         # Each node is a layer of its own, named as TensorRT names the kernels that it generates.
         self.layers = {f"__myl_{node.op_type[:4]}_myl0_{index}": node.name for index, node in enumerate(graph.node)}
+        self.has_split = any(node.op_type == "Split" for node in graph.node)
         self.has_branches = any(node.op_type == "If" for node in graph.node)
         inferred = onnx.shape_inference.infer_shapes(onnx.load_from_string(model)).graph
         types = {value.name: value.type.tensor_type.elem_type for value in inferred.value_info}
@@ -236,7 +241,8 @@ class Engine:
         results = zip(self.names[len(feed) :], next(self.sessions).run(None, feed), strict=True)
         is_wrong = self.active_optimization_profile == 1 if FAULT == "profile" else next(RUNS) % 40 == 39
         is_wrong = is_wrong if FAULT in ("race", "profile") else FAULT == "half-sums" and self.has_half_sums
-        scale = 2 if is_wrong else 1
+        scale = 2 if is_wrong or (FAULT == "wrong-split" and self.has_split) else 1
+        time.sleep(0.005 if FAULT == ("slow-split" if self.has_split else "fast-split") else 0)
         time.sleep(0.003 if FAULT == "slow-floats" and not self.has_int8 else 0)
         return {name: (array * scale).astype(self.type_of(name).value) for name, array in results}
 

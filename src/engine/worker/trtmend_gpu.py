@@ -1,10 +1,12 @@
 """The GPU's memory and one stream, through the driver's own library, so that no CUDA package is needed."""
 
 import ctypes
+from typing import Callable
 
 from trtmend_common import Stop
 
 OUT_OF_MEMORY = 2
+RELAXED_CAPTURE = 2
 SMALLEST_BUFFER = 256
 
 
@@ -38,6 +40,22 @@ class Gpu:
 
     def wait(self) -> None:
         self.call("cuStreamSynchronize", self.stream)
+
+    def capture(self, enqueue: Callable[[], bool]) -> Callable[[], None]:
+        """Returns a function that does the enqueued work again as a CUDA graph, and waits for it."""
+        recorded, graph = ctypes.c_void_p(), ctypes.c_void_p()
+        self.call("cuStreamBeginCapture_v2", self.stream, RELAXED_CAPTURE)
+        is_enqueued = enqueue()
+        self.call("cuStreamEndCapture", self.stream, ctypes.byref(recorded))
+        if not is_enqueued:
+            raise Stop("run", "TensorRT refused the run")
+        self.call("cuGraphInstantiate_v2", ctypes.byref(graph), recorded, None, None, ctypes.c_size_t(0))
+
+        def replay() -> None:
+            self.call("cuGraphLaunch", graph, self.stream)
+            self.wait()
+
+        return replay
 
 
 class Buffer:

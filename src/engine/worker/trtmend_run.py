@@ -10,7 +10,7 @@ import statistics
 import struct
 import time
 from pathlib import Path
-from typing import Any, BinaryIO, List, Optional, Tuple
+from typing import Any, BinaryIO, Callable, List, Optional, Tuple
 
 from trtmend_common import Json, Stop, choose_device, import_tensorrt, load_plugins, own_fault
 from trtmend_engine import Engine, NamedEngine, NumberedEngine
@@ -95,13 +95,13 @@ def describe(engine: Engine) -> Json:
     }
 
 
-def run_for(engine: Engine, seconds: float) -> List[float]:
+def run_for(execute: Callable[[], None], seconds: float) -> List[float]:
     """The time of each run, from its start on the host to its end on the GPU."""
     times: List[float] = []
     end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
-        engine.execute()
+        execute()
         times.append(time.perf_counter() - start)
     return times
 
@@ -116,9 +116,13 @@ def run(engine: Engine, head: Json, contents: List[bytes]) -> Message:
     engine.prepare_outputs()
     if head["mode"] == "layers":
         return {"layers": time_layers(engine)}, []
+    if head["mode"] == "replays":
+        run_for(engine.execute, WARM_UP_SECONDS)
+        # Each replay is the same work for the GPU, so only another process can make one longer.
+        return {"seconds": min(run_for(engine.gpu.capture(engine.enqueue), TIMED_SECONDS))}, []
     if head["mode"] == "times":
-        run_for(engine, WARM_UP_SECONDS)
-        times = run_for(engine, TIMED_SECONDS)
+        run_for(engine.execute, WARM_UP_SECONDS)
+        times = run_for(engine.execute, TIMED_SECONDS)
         return {"seconds": statistics.median(times), "times": times}, []
     engine.execute()
     ports = engine.outputs.values()

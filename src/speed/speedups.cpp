@@ -1,0 +1,50 @@
+#include "speed/speedups.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/walk.h"
+#include "rewrite/edit.h"
+
+namespace trtmend {
+
+std::vector<AppliedSpeedup> speed_up(Model& model, SpeedupChoice choice, const Target& target,
+                                     const Precision& precision) {
+    std::vector<AppliedSpeedup> applied;
+    // A model's own Q/DQ nodes were placed for the graph as it is.
+    if (choice == SpeedupChoice::None ||
+        std::ranges::any_of(all_nodes(model.graph), [](const Node* node) { return is_quantized(*node); }))
+        return applied;
+    Analysis facts(model);
+    for (const Speedup& speedup : speedups) {
+        if (speedup.needs_halves && !precision.half) continue;
+        const auto gains = [&](Release release) {
+            return Target(release).limit(fmt::format("slow/{}", speedup.name)) != nullptr;
+        };
+        if (choice == SpeedupChoice::ForTarget && !std::ranges::all_of(target.releases(), gains)) continue;
+        const size_t places = speedup.apply(model, facts);
+        if (places == 0) continue;
+        applied.push_back({std::string(speedup.name), places});
+        tidy(model);
+        facts.update(model);
+    }
+    finish_editing(model);
+    return applied;
+}
+
+Node* only_reader(const Value& value) {
+    const bool has_one = value.uses.size() == 1 && !value.is_output() && value.uses[0].node->graph == value.graph;
+    return has_one ? value.uses[0].node : nullptr;
+}
+
+std::optional<Tensor> float_weights(Value* value) {
+    auto weights = weights_of(value);
+    return weights && weights->type == DataType::Float && weights->size() > 0 && !weights->has_infinity()
+               ? weights
+               : std::nullopt;
+}
+
+Value* other_operand(const Node& node, const Value& value) { return node.input(node.input(0) == &value ? 1 : 0); }
+
+}  // namespace trtmend

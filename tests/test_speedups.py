@@ -1,0 +1,204 @@
+"""The rewrites for speed. The real TensorRT-RTX builds each result, and a stand-in runs those that are timed."""
+
+import collections
+import shutil
+import sys
+from pathlib import Path
+
+import cases
+import numpy as np
+import onnx
+import onnx.numpy_helper
+import onnx.reference
+import pytest
+
+
+def prepared(trtmend, text, shape, opset=17, **weights):
+    """Writes the model with random weights of these shapes, and a sample."""
+    random = np.random.default_rng(0)
+    model = onnx.load(trtmend.model(f'<ir_version: 8, opset_import: ["" : {opset}]> {text}'))
+    for name, dims in weights.items():
+        values = random.normal(0, np.prod(dims[1:] if len(dims) > 2 else dims[:1]) ** -0.5, dims)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
+    onnx.save(model, trtmend.folder / "model.onnx")
+    np.savez(trtmend.folder / "real.npz", x=random.normal(size=shape).astype(np.float32))
+
+
+def applied(trtmend, *flags, gain=1):
+    """Returns the speedups and the operators, once ONNX's own evaluator agrees that the model means the same."""
+    report = trtmend.build("model.onnx", "--fp16", "--inputs=real.npz", "--verify-seconds=1", *flags)
+    narrowed = onnx.load(trtmend.folder / "model.fixed.onnx")
+    onnx.checker.check_model(narrowed, full_check=True)
+    inputs = {"x": gain * np.load(trtmend.folder / "real.npz")["x"]}
+    wanted = cases.run_model(trtmend.folder / "model.onnx", inputs)
+    for name, want in wanted.items():
+        [got] = onnx.reference.ReferenceEvaluator(narrowed).run([name], inputs)
+        np.testing.assert_allclose(got, want, atol=0.01 * np.abs(want).max())
+    speedups = {one["name"]: one["places"] for one in report["precision"]["speedups"]}
+    return speedups, collections.Counter(node.op_type for node in narrowed.graph.node)
+
+
+def convolution(trtmend, attributes, window, size, channels=3, outputs=64, opset=17):
+    shape = (2, channels, *size)
+    text = f"g (float{list(shape)} x) => (float[2,{outputs},?,?] y) {{ y = Conv <{attributes}> (x, w, b) }}"
+    prepared(trtmend, text, shape, opset, w=(outputs, channels, *window), b=(outputs,))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "window", "size", "opset"),
+    [
+        ("strides = [2,2], pads = [3,3,3,3]", (7, 7), (16, 20), 17),
+        ("strides = [2,2], pads = [3,3,3,3]", (7, 7), (15, 17), 17),
+        ("strides = [2,2], pads = [0,1,1,0]", (3, 5), (12, 14), 17),
+        ("strides = [4,4], pads = [2,2,2,2]", (11, 11), (24, 23), 17),
+        ("strides = [7,7]", (7, 7), (14, 21), 11),
+        ("pads = [1,1,1,1]", (3, 3), (9, 10), 17),
+    ],
+)
+def test_a_convolution_of_few_channels_gets_its_stride_packed(trtmend, attributes, window, size, opset):
+    convolution(trtmend, attributes, window, size, opset=opset)
+    assert applied(trtmend)[0] == {"pack-strides": 1}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "more"),
+    [
+        ("strides = [2,2]", {"channels": 8}),
+        ("strides = [2,2]", {"outputs": 32}),
+        ("strides = [2,1]", {}),
+        ("strides = [2,2], dilations = [2,2]", {}),
+        ('strides = [2,2], auto_pad = "SAME_UPPER"', {}),
+        # The last row and column are in no patch.
+        ("strides = [3,3]", {}),
+    ],
+)
+def test_other_convolutions_keep_their_form(trtmend, attributes, more):
+    convolution(trtmend, attributes, (3, 3), (16, 16), **more)
+    assert applied(trtmend)[0] == {}
+
+
+@pytest.mark.parametrize(
+    ("scale", "outputs", "folded"),
+    [((1, 8, 1, 1), "", 1), ((8, 1, 1), "", 1), ((8,), "", 0), ((8, 1, 1), ", float[1,8,8,8] c", 0)],
+)
+def test_only_scales_by_channel_that_nothing_else_reads_go_into_the_weights(trtmend, scale, outputs, folded):
+    text = f"""g (float[1,32,8,8] x) => (float[1,8,8,8] y{outputs}) {{
+        c = Conv(x, w, b)  scaled = Mul(scale, c)  y = Add(scaled, shift) }}"""
+    prepared(trtmend, text, (1, 32, 8, 8), w=(8, 32, 1, 1), b=(8,), scale=scale, shift=(8, 1, 1))
+    speedups, operators = applied(trtmend)
+    assert (speedups.get("fold-scales", 0), operators["Mul"]) == (folded, 1 - folded)
+
+
+def attention(trtmend, batch=2, keys="[0,0,2,16]", opset=17):
+    text = f"""g (float[{batch},8,32] x) => (float[{batch},2,8,16] y)
+        <int64[4] heads = {{0,0,2,16}}, int64[4] cut = {{{keys[1:-1]}}}, int64[4] again = {{0,8,2,16}}, float scale = {{0.25}}> {{
+        [query] q1 = MatMul(x, wq)  q2 = Add(bq, q1)  q3 = Mul(q2, scale)  q4 = Reshape(q3, heads)
+        k1 = MatMul(x, wk)  k2 = Reshape(k1, cut)  k3 = Reshape(k2, again)
+        v1 = MatMul(x, wv)  v2 = Add(v1, bv)  v3 = Reshape(v2, heads)
+        q = Transpose <perm = [0,2,1,3]> (q4)  k = Transpose <perm = [0,2,3,1]> (k3)  v = Transpose <perm = [0,2,1,3]> (v3)
+        scores = MatMul(q, k)  soft = Softmax <axis = 3> (scores)  y = MatMul(soft, v) }}"""
+    prepared(trtmend, text, (2, 8, 32), opset, wq=(32, 32), wk=(32, 32), wv=(32, 32), bq=(32,), bv=(32,))
+
+
+@pytest.mark.parametrize(
+    ("more", "products"), [({}, 3), ({"opset": 12}, 3), ({"batch": "n"}, 3), ({"keys": "[0,4,4,16]"}, 4)]
+)
+def test_the_projections_of_an_attention_become_one_product(trtmend, more, products):
+    attention(trtmend, **more)
+    speedups, operators = applied(trtmend, *(["--sizes=n=1:2:4"] if "batch" in more else []))
+    assert (speedups, operators["MatMul"], operators["Split"]) == ({"merge-projections": 1}, products, 1)
+
+
+def feed_forward(trtmend, activation, batch=2, opset=17):
+    text = f"""g (float[{batch},8,32] x) => (float[{batch},8,32] y)
+        <float root = {{1.4142135}}, float inverse = {{0.70710678}}, float one = {{1}}, float half = {{0.5}}> {{
+        product = MatMul(x, up)  h = Add(bias, product)  {activation}  y = MatMul(a, down) }}"""
+    prepared(trtmend, text, (2, 8, 32), opset, up=(32, 64), bias=(64,), down=(64, 32))
+
+
+ERF = "s = Div(h, root)  e = Erf(s)  p = Add(e, one)"
+GELU = f"{ERF}  m = Mul(h, p)  a = Mul(m, half)"
+
+
+@pytest.mark.parametrize(
+    ("activation", "batch", "opset"),
+    [
+        (GELU, 2, 13),
+        (GELU, "n", 17),
+        (f"{ERF}  m = Mul(half, p)  a = Mul(h, m)", 2, 17),
+        ("s = Mul(inverse, h)  e = Erf(s)  p = Add(one, e)  m = Mul(h, half)  a = Mul(m, p)", 2, 17),
+        ("a = Gelu(h)", 2, 20),
+    ],
+)
+def test_gelu_is_computed_with_tanh_also_far_from_zero(trtmend, activation, batch, opset):
+    feed_forward(trtmend, activation, batch, opset)
+    speedups, operators = applied(trtmend, *(["--sizes=n=1:2:4"] if batch == "n" else []), gain=30)
+    assert (speedups, operators["Erf"] + operators["Gelu"], operators["Tanh"]) == ({"approximate-gelu": 1}, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [GELU.replace("m, half", "m, one"), GELU.replace("h, root", "root, h"), GELU.replace("h, p", "product, p")],
+)
+def test_what_only_looks_like_gelu_keeps_its_erf(trtmend, activation):
+    feed_forward(trtmend, activation)
+    report = trtmend.build("model.onnx", "--fp16", "--inputs=real.npz", "--verify-seconds=0")
+    assert "approximate-gelu" not in [one["name"] for one in report["precision"]["speedups"]]
+
+
+@pytest.mark.parametrize(("source", "sums"), [("table", 0), ("x", 1)])
+def test_work_on_constants_is_done_once(trtmend, source, sums):
+    text = f"""g (float[8,32] x) => (float[8,32] y) <int64 axis = {{0}}, float zero = {{0}}> {{
+        places = CumSum({source}, axis)  placed = Add(x, places)  masked = Add(placed, zero)  y = MatMul(masked, w) }}"""
+    prepared(trtmend, text, (8, 32), w=(32, 32), **({"table": (8, 32)} if source == "table" else {}))
+    operators = applied(trtmend)[1]
+    assert (operators["CumSum"], operators["Add"]) == (sums, 1)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--no-speedups"], ["--target=10.7"], ["--layerPrecisions=query:fp32", "--precisionConstraints=prefer"]],
+)
+def test_the_form_stays_on_request_for_another_target_or_where_layers_are_named(trtmend, flags):
+    attention(trtmend)
+    assert applied(trtmend, *flags)[0] == {}
+
+
+def build_on_stand_in(trtmend, monkeypatch, fault, *flags, is_rtx=True):
+    """The faults strike an engine with a Split, which only the speedup brings."""
+    attention(trtmend)
+    trtmend.list_gpus(monkeypatch)
+    python = trtmend.stand_in(fault, "10.7.0.23")
+    if is_rtx:
+        stand_ins, site = Path(__file__).with_name("stand_ins"), trtmend.folder / "site"
+        site.mkdir()
+        shutil.copy(stand_ins / "sitecustomize.py", site)
+        shutil.copy(stand_ins / "tensorrt.py", site / "tensorrt_rtx.py")
+        variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION=1.6.1.120 PYTHONPATH={site}"
+        python = trtmend.script("bin/python3", f'#!/bin/sh\n{variables} exec {sys.executable} -B "$@"\n')
+    report = trtmend.json("build", "model.onnx", *flags, "--inputs=real.npz", "--verify-seconds=1", "--python", python)
+    has_split = "Split" in [node.op_type for node in onnx.load(trtmend.folder / "model.fixed.onnx").graph.node]
+    assert has_split == bool(report["precision"]["speedups"])
+    assert report["run"]["verification"]["generated_inputs"] > 0
+    return report, has_split
+
+
+@pytest.mark.parametrize(("fault", "keeps"), [("fast-split", True), ("slow-split", False)])
+def test_build_times_both_forms_and_keeps_the_faster(trtmend, monkeypatch, fault, keeps):
+    report, has_split = build_on_stand_in(trtmend, monkeypatch, fault, "--fp16")
+    chosen = [(one["precision"], one["chosen"]) for one in report["entrants"]]
+    assert chosen == [("fp16", keeps), ("fp16, without speedups", not keeps)]
+    assert all(one["latency_ms"] > 0 and one["replay_latency_ms"] > 0 for one in report["entrants"])
+    assert has_split == keeps
+
+
+@pytest.mark.parametrize("fault", ["wrong-split", "no-split"])
+def test_a_speedup_that_tensorrt_gets_wrong_or_refuses_is_dropped(trtmend, monkeypatch, fault):
+    report, has_split = build_on_stand_in(trtmend, monkeypatch, fault, "--fp16")
+    assert (has_split, report["run"]["cure"], report["retry"]) == (False, None, None)
+
+
+def test_best_tries_the_speedups_on_any_tensorrt(trtmend, monkeypatch):
+    report, has_split = build_on_stand_in(trtmend, monkeypatch, "fast-split", "--best", is_rtx=False)
+    assert has_split
+    assert [one["chosen"] for one in report["entrants"] if one["precision"].endswith("with speedups")] == [True]
