@@ -43,7 +43,7 @@ def result_of(trtmend, inputs):
 @pytest.mark.parametrize(
     ("flags", "kind", "products", "operands", "most"),
     [
-        (["--int8", "--fp16"], TensorProto.INT8, 4, 6, 0.03),
+        (["--int8", "--fp16"], TensorProto.INT8, 4, 8, 0.03),
         (["--fp8"], TensorProto.FLOAT8E4M3FN, 6, 10, 0.08),
         (["--int4", "--max-error=50%"], TensorProto.INT4, 4, 4, 0.2),
     ],
@@ -53,7 +53,8 @@ def test_quantized_products_have_halves_between_them(trtmend, flags, kind, produ
     types = trtmend.build("model.onnx", *flags, "--inputs=real.npz", "--max-error=top1=50%")["precision"]["types"]
     assert [one["products"] for one in types] == [products, 6]
     error, dequantized = result_of(trtmend, inputs)
-    assert dequantized == operands * [(kind, TensorProto.FLOAT16)]
+    # TensorRT-RTX would let the sums of int8 overflow in FP16. Each product gets its own operands.
+    assert dequantized == operands * [(kind, TensorProto.FLOAT if kind == TensorProto.INT8 else TensorProto.FLOAT16)]
     assert 0.002 < error < most
 
 
