@@ -51,6 +51,8 @@ public:
 
     /// Null if no release of the target has it.
     const Limit* limit(std::string_view key) const;
+    /// Whether each release of the target has it.
+    bool is_shared(std::string_view key) const;
     /// Whether a limit concerns the attributes, operands or outputs of this operator.
     bool has_limits_on(std::string_view op) const;
     /// An operator of another domain is named "domain.Op".

@@ -137,11 +137,14 @@ private:
         return ModelFile::temporary(*trial);
     }
 
-    /// A product of quantized operands keeps its sum in 32 bits.
+    /// A product of quantized operands keeps its sum in 32 bits, and so do some others on some targets.
     Ids with_half_sums(Ids ids) const {
         std::erase_if(ids, [&](size_t id) {
-            const Node* maker = model_->node(id).input(0)->producer;
-            return wide_sums_.contains(id) || (maker != nullptr && is_quantized(*maker));
+            const Node& node = model_->node(id);
+            const Node* maker = node.input(0)->producer;
+            const std::string kind = partner_in_attention(node) != nullptr ? "attention" : node.op;
+            return wide_sums_.contains(id) || (maker != nullptr && is_quantized(*maker)) ||
+                   target_.is_shared("sums-in-fp32-anyway/" + kind);
         });
         return ids;
     }

@@ -8,14 +8,13 @@
 
 // GELU's Erf takes a third of the time of the product that it is fused into, while the GPU has an instruction for Tanh.
 // The usual formula with Tanh is off by 0.0005, which moves outputs about as far as FP16 does, so this has a term more.
+// TensorRT-RTX mostly gives it a kernel of its own. Fused, it would save the GPU little, and cost the host more.
 
 namespace trtmend {
 namespace {
 
 /// From here on, Clip takes its bounds as operands.
 constexpr int opset_of_clip_operands = 11;
-/// From here on, Reshape can make an axis empty.
-constexpr int opset_of_empty_shapes = 14;
 
 struct Gelu {
     Value* x;
@@ -53,18 +52,11 @@ std::optional<Gelu> gelu_around(const Node& node) {
     return is_whole ? std::optional(Gelu{x, second->output()}) : std::nullopt;
 }
 
-/// The MatMul with a matrix of weights that gives this value, maybe through the sum with a bias.
-Node* product_before(const Value& x) {
-    Node* maker = x.producer;
-    for (size_t i = 0; maker != nullptr && maker->is("Add") && i < 2; ++i) {
-        const auto bias = float_weights(maker->input(i));
-        if (bias && bias->dims.size() == 1 && only_reader(*maker->input(1 - i)) != nullptr) {
-            maker = maker->input(1 - i)->producer;
-            break;
-        }
-    }
-    const auto weights = maker != nullptr && maker->is("MatMul") ? float_weights(maker->input(1)) : std::nullopt;
-    return weights && weights->dims.size() == 2 ? maker : nullptr;
+/// Directly, or through the sum with a bias.
+bool follows_matmul(const Value& x) {
+    const auto is_product = [](const Value* one) { return one->producer != nullptr && one->producer->is("MatMul"); };
+    return is_product(&x) ||
+           (x.producer != nullptr && x.producer->is("Add") && std::ranges::any_of(x.producer->inputs(), is_product));
 }
 
 /// A minimax fit, which is off by at most 0.00003.
@@ -79,41 +71,16 @@ Value* gelu_by_tanh(Emitter& e, Value* x) {
     return e.mul(x, e.add(e.mul(erf, e.real(0.5)), e.real(0.5)));
 }
 
-bool approximate(const Gelu& gelu, const Analysis& facts) {
-    Node* product = product_before(*gelu.x);
-    const Shape shape = facts[gelu.x].shape.value_or(Shape{});
-    if (product == nullptr || shape.size() < 2 || !shape.back().is_constant()) return false;
-    Emitter e(*gelu.result->producer);
-    if (shape.size() == 2) {
-        e.replace(*gelu.result, gelu_by_tanh(e, gelu.x));
-        return true;
-    }
-    const bool may_be_empty = std::ranges::any_of(shape, [](const Expr& length) { return length.bounds().lo < 1; });
-    if (may_be_empty && e.opset() < opset_of_empty_shapes) return false;
-
-    // TensorRT-RTX computes the product on a matrix of all rows, and fuses only what has that shape too.
-    Emitter before(*product);
-    Value* operand = product->input(0);
-    const auto fixed = constants_of(shape);
-    Value* dims = fixed ? before.ints(*fixed)
-                        : before.concat({before.slice(before.op("Shape", {operand}), 0, 0, -1),
-                                         before.ints({shape.back().offset()})});
-    const Attributes zeros = may_be_empty ? Attributes{{"allowzero", int64_t{1}}} : Attributes{};
-    product->set_input(0, before.reshape(operand, {-1, weights_of(product->input(1)).value().dims[0]}));
-    Emitter after = Emitter::after(*gelu.x->producer);
-    Value* rows = Emitter::detach_output(*gelu.x->producer);
-    after.replace(*gelu.x, after.op("Reshape", {rows, dims}, zeros));
-    e.replace(*gelu.result, e.op("Reshape", {gelu_by_tanh(e, rows), dims}, zeros));
-    return true;
-}
-
 }  // namespace
 
 size_t approximate_gelu(Model& model, const Analysis& facts) {
     if (model.opset() < opset_of_clip_operands) return 0;
     return std::ranges::count_if(all_nodes(model.graph), [&](const Node* node) {
         const auto gelu = gelu_around(*node);
-        return gelu && approximate(*gelu, facts);
+        if (!gelu || facts[gelu->x].type != DataType::Float || !follows_matmul(*gelu->x)) return false;
+        Emitter e(*gelu->result->producer);
+        e.replace(*gelu->result, gelu_by_tanh(e, gelu->x));
+        return true;
     });
 }
 

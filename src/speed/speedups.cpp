@@ -19,10 +19,7 @@ std::vector<AppliedSpeedup> speed_up(Model& model, SpeedupChoice choice, const T
     Analysis facts(model);
     for (const Speedup& speedup : speedups) {
         if (speedup.needs_halves && !precision.half) continue;
-        const auto gains = [&](Release release) {
-            return Target(release).limit(fmt::format("slow/{}", speedup.name)) != nullptr;
-        };
-        if (choice == SpeedupChoice::ForTarget && !std::ranges::all_of(target.releases(), gains)) continue;
+        if (choice == SpeedupChoice::ForTarget && !target.is_shared(fmt::format("slow/{}", speedup.name))) continue;
         const size_t places = speedup.apply(model, facts);
         if (places == 0) continue;
         applied.push_back({std::string(speedup.name), places});

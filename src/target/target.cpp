@@ -167,6 +167,10 @@ const Limit* Target::limit(std::string_view key) const {
     return has_static_shapes_ && key == "data-dependent-size/top-level" ? &by_choice : nullptr;
 }
 
+bool Target::is_shared(std::string_view key) const {
+    return std::ranges::all_of(releases_, [&](Release release) { return Target(release).limit(key) != nullptr; });
+}
+
 bool Target::has_limits_on(std::string_view op) const {
     return std::ranges::any_of(limits(), [&](const auto& entry) {
         const std::vector<std::string> parts = split(entry.first, '/');

@@ -48,6 +48,10 @@ if FAULT == "specialized":
 float16, float32 = "half", "float"
 
 
+def nptype(kind):
+    return kind.value
+
+
 class IOutputAllocator:
     pass
 
