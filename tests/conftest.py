@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,10 +55,18 @@ class Trtmend:
         onnx.save(onnx.parser.parse_model(header + text), self.folder / name)
         return self.folder / name
 
-    def stand_in(self, fault="", version="8.5.3.1"):
+    def stand_in(self, fault="", version="8.5.3.1", site=ROOT / "tests/stand_ins"):
         """An interpreter with the TensorRT of stand_ins/."""
-        variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION={version} PYTHONPATH={ROOT}/tests/stand_ins"
+        variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION={version} PYTHONPATH={site}"
         return self.script("bin/python3", f'#!/bin/sh\n{variables} exec {sys.executable} -B "$@"\n')
+
+    def rtx_stand_in(self, fault=""):
+        """The same under TensorRT-RTX's name."""
+        site = self.folder / "site"
+        site.mkdir(exist_ok=True)
+        shutil.copy(ROOT / "tests/stand_ins/sitecustomize.py", site)
+        shutil.copy(ROOT / "tests/stand_ins/tensorrt.py", site / "tensorrt_rtx.py")
+        return self.stand_in(fault, "1.6.1.120", site)
 
     def list_gpus(self, monkeypatch, status="0"):
         """Makes the program find a driver with two GPUs, whose cuInit returns this."""

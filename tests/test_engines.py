@@ -110,3 +110,13 @@ def test_a_fault_of_the_worker_is_not_blamed_on_the_model(trtmend):
     assert "no fault of the model" in found["detail"]
     assert not (trtmend.folder / "model.engine").exists()
     assert not list(trtmend.folder.glob("*.mismatch*"))
+
+
+@pytest.mark.parametrize(("fault", "code"), [("no-context", 1), ("no-room", 0)])
+@pytest.mark.parametrize("is_rtx", [True, False])
+def test_an_engine_that_cannot_prepare_a_run_fails_unless_memory_is_short(trtmend, fault, code, is_rtx):
+    model = trtmend.model("g (float[4] x) => (float[4] y) { y = Relu(x) }")
+    python = trtmend.rtx_stand_in(fault) if is_rtx else trtmend.stand_in(fault, "10.7.0.23")
+    report = trtmend.json("build", model, "--python", python, code=code)
+    assert "could not prepare a run" in report["text"]
+    assert (trtmend.folder / "model.engine").exists() == (code == 0)

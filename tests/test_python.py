@@ -222,3 +222,10 @@ def test_sizes_constants_and_pictures_are_keywords(tmp_path):
     assert [value.name for value in report.proto.graph.input] == ["x"]
     assert report.json["profile"]["inputs"]["x"]["max"] == [4, 3, 6, 8]
     assert "absent" in report.notes[0]
+
+
+def test_profile_has_the_time_of_each_layer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = parsed("g (float[4] x) => (float[4] y) { [only] y = Relu(x) }")
+    report = trtmend.profile(model, "model.engine", python=Trtmend(tmp_path).stand_in(version="10.7.0.23"))
+    assert [layer["nodes"][0]["name"] for layer in report.json["run"]["layers"]] == ["only"]

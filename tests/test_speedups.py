@@ -1,9 +1,6 @@
 """The rewrites for speed. The real TensorRT-RTX builds each result, and a stand-in runs those that are timed."""
 
 import collections
-import shutil
-import sys
-from pathlib import Path
 
 import cases
 import numpy as np
@@ -168,14 +165,7 @@ def build_on_stand_in(trtmend, monkeypatch, fault, *flags, is_rtx=True):
     """The faults strike an engine with a Split, which only the speedup brings."""
     attention(trtmend)
     trtmend.list_gpus(monkeypatch)
-    python = trtmend.stand_in(fault, "10.7.0.23")
-    if is_rtx:
-        stand_ins, site = Path(__file__).with_name("stand_ins"), trtmend.folder / "site"
-        site.mkdir()
-        shutil.copy(stand_ins / "sitecustomize.py", site)
-        shutil.copy(stand_ins / "tensorrt.py", site / "tensorrt_rtx.py")
-        variables = f"STAND_IN_FAULT={fault} STAND_IN_VERSION=1.6.1.120 PYTHONPATH={site}"
-        python = trtmend.script("bin/python3", f'#!/bin/sh\n{variables} exec {sys.executable} -B "$@"\n')
+    python = trtmend.rtx_stand_in(fault) if is_rtx else trtmend.stand_in(fault, "10.7.0.23")
     report = trtmend.json("build", "model.onnx", *flags, "--inputs=real.npz", "--verify-seconds=1", "--python", python)
     has_split = "Split" in [node.op_type for node in onnx.load(trtmend.folder / "model.fixed.onnx").graph.node]
     assert has_split == bool(report["precision"]["speedups"])
@@ -192,7 +182,7 @@ def test_build_times_both_forms_and_keeps_the_faster(trtmend, monkeypatch, fault
     assert has_split == keeps
 
 
-@pytest.mark.parametrize("fault", ["wrong-split", "no-split"])
+@pytest.mark.parametrize("fault", ["wrong-split", "no-split", "stuck-split"])
 def test_a_speedup_that_tensorrt_gets_wrong_or_refuses_is_dropped(trtmend, monkeypatch, fault):
     report, has_split = build_on_stand_in(trtmend, monkeypatch, fault, "--fp16")
     assert (has_split, report["run"]["cure"], report["retry"]) == (False, None, None)

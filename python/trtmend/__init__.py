@@ -6,7 +6,7 @@ Each function runs the trtmend program that comes with this package. None of its
 
 from typing import TYPE_CHECKING, Any
 
-from trtmend._commands import build, check, explain, fix, reduce, verify
+from trtmend._commands import build, check, explain, fix, profile, reduce, verify
 from trtmend._contract import TensorSpec
 from trtmend._errors import Error, FailedError, MissingError, UsageError
 from trtmend._load import load
@@ -51,6 +51,7 @@ __all__ = [
     "explain",
     "fix",
     "load",
+    "profile",
     "reduce",
     "trim",
     "verify",

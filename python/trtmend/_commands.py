@@ -51,7 +51,7 @@ class Call:
         return decode(kind, {**json, "json": json, "proto": proto})
 
     def produce(self, kind: type[Product], model: File | ModelProto, output: File | None, *flags: str) -> Product:
-        if output is None and not is_file(model) and self.command != "build":
+        if output is None and not is_file(model) and self.command in ("fix", "reduce"):
             output = self.scratch.folder / ("model.fixed.onnx" if self.command == "fix" else "model.reduced.onnx")
         arguments = [self.scratch.model(model), *flags_of("output", output), *flags]
         result = self.run(kind, *arguments, loads_output=not is_file(model))
@@ -99,9 +99,25 @@ def build(
 
     A file's engine is by default NAME.engine in the current folder. `output` names the repaired model.
     """
+    return _build("build", model, engine, output, options)
+
+
+def profile(
+    model: File | ModelProto,
+    engine: File | None = None,
+    output: File | None = None,
+    **options: Unpack[BuildOptions],
+) -> Report:
+    """Builds as `build` does, and times each layer of the engine on the GPU."""
+    return _build("profile", model, engine, output, options)
+
+
+def _build(
+    command: str, model: File | ModelProto, engine: File | None, output: File | None, options: Mapping[str, Any]
+) -> Report:
     if engine is None and not is_file(model):
         raise UsageError("a ModelProto has no name to give its engine. Add engine='model.engine'.")
-    with calling("build", options, BuildOptions) as call:
+    with calling(command, options, BuildOptions) as call:
         return call.produce(Report, model, output, *flags_of("saveEngine", engine))
 
 

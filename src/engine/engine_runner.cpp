@@ -72,6 +72,7 @@ EngineRunner::EngineRunner(const Installation& installation, const BuildSpec& sp
     : worker_(worker_command(installation, spec, scratch_), scratch_ / "log"), profiles_(spec.profiles) {
     const Reply reply = ask("{}", "", load_time_limit);
     load_failure_ = reply.failure;
+    lacks_context_ = reply.head.contains("stage") && reply.head.at("stage") == "context";
     if (!load_failure_.empty()) return;
     if (const auto packed = spec.special_layouts(); !packed.empty()) {
         throw CannotCompare(
@@ -114,7 +115,8 @@ EngineRunner::Reply EngineRunner::ask(const std::string& head, const std::string
     std::memcpy(&length, message.view.data(), sizeof length);
     Reply reply{Json::parse(message.view.substr(sizeof length, length)),
                 message.part(message.view.substr(sizeof length + length))};
-    const std::string stage = reply.head.value("stage", "");
+    std::string stage = reply.head.value("stage", "");
+    if (stage == "context" && (contains(lowercase(complaint), "memory") || !gpu_.empty())) stage = "machine";
     const std::string text = reply.head.value("message", "");
     if (stage == "worker" || (stage == "machine" && !gpu_.empty())) throw CannotCompare(explained(text));
     if (stage == "machine") throw CannotRun(explained(text));

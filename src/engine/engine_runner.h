@@ -51,6 +51,8 @@ public:
     void prefer_profile(size_t index) { preferred_profile_ = index; }
     /// Empty if the engine loads.
     const std::string& load_failure() const { return load_failure_; }
+    /// TensorRT has read the engine, and has then failed to prepare a run, although memory was not short.
+    bool lacks_context() const { return lacks_context_; }
     const std::string& gpu() const { return gpu_; }
     /// Its first optimization profile.
     const Profile& profile() const { return profile_; }
@@ -87,6 +89,7 @@ private:
     Sandbox worker_;
     size_t log_read_ = 0;
     bool is_loaded_ = false;
+    bool lacks_context_ = false;
     bool specializes_ = false;
     Specialized specialized_{*this};
     std::string load_failure_;

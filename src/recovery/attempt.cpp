@@ -20,8 +20,12 @@ RunReport load_and_check(const BuildContext& context, const Attempt& attempt) {
     context.source().step("loading the engine");
     EngineRunner engine(installation, spec);
     if (!engine.load_failure().empty()) {
-        // TensorRT-RTX builds for its own GPUs on any machine.
-        if (installation.release.is_rtx) throw CannotRun("it does not load on this GPU: " + engine.load_failure());
+        // TensorRT-RTX builds for its own GPUs on any machine. It compiles the kernels only when it prepares a run, so
+        // a failure there, on a GPU that the engine is meant for, is the engine's.
+        const bool is_for_this_gpu =
+            spec.settings.compute_capabilities.empty() && attempt.built.report.gpu_problem.empty();
+        if (installation.release.is_rtx && !(engine.lacks_context() && is_for_this_gpu))
+            throw CannotRun("it does not load on this GPU: " + engine.load_failure());
         return {.gpu = engine.gpu(),
                 .verification = VerificationReport{{.verdict = Verification::Verdict::Different,
                                                     .detail = "it does not load: " + engine.load_failure()}}};

@@ -12,6 +12,7 @@ It builds nothing with "memory", and with "refuses" no Sub that is fused; "refus
 With "race", every fortieth run is wrong, and with "profile" each in the second profile.
 With "slow-floats" an engine without int8 takes longer, and with "half-sums" a MatMul of halves is wrong.
 An engine with a Split is wrong with "wrong-split" and refused with "no-split"; "slow-split" and "fast-split" set its pace.
+With "no-context" no run can be prepared, with "no-room" for lack of memory, and with "stuck-split" if there is a Split.
 Every network claims a loop, and a Gather of dynamic shape.
 """
 
@@ -208,6 +209,9 @@ class Engine:
         )
 
     def create_execution_context(self, config=None):
+        if FAULT in ("no-context", "no-room") or (FAULT == "stuck-split" and self.has_split):
+            print(f"[TRT] [E] Myelin ({'out of memory' if FAULT == 'no-room' else 'internal error'})", flush=True)
+            return None
         self.sessions = itertools.repeat(self.built)
         if FAULT in ("stale", "specialized"):
             is_lazy = config and config.dynamic_shapes_kernel_specialization_strategy.name == "LAZY"

@@ -11,7 +11,7 @@ Json = Dict[str, Any]
 
 
 class Stop(Exception):
-    """Ends the job. The stage is absent, machine, usage, parse, build, load, run or worker."""
+    """Ends the job. The stage is absent, machine, usage, parse, build, load, context, run or worker."""
 
     def __init__(self, stage: str, message: str = "") -> None:
         super().__init__(message)

@@ -55,7 +55,7 @@ class Engine:
         create = self.engine.create_execution_context
         self.context = create(self.config) if self.config else create()
         if self.context is None:
-            raise Stop("machine", "TensorRT could not prepare a run")
+            raise Stop("context", "TensorRT could not prepare a run")
 
     def can_specialize(self) -> bool:
         return self.config is not None and any(port.range for port in self.inputs.values())
