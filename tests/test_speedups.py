@@ -88,11 +88,13 @@ def test_only_scales_by_channel_that_nothing_else_reads_go_into_the_weights(trtm
 
 def attention(trtmend, batch=2, keys="[0,0,2,16]", opset=17):
     text = f"""g (float[{batch},8,32] x) => (float[{batch},2,8,16] y)
-        <int64[4] heads = {{0,0,2,16}}, int64[4] cut = {{{keys[1:-1]}}}, int64[4] again = {{0,8,2,16}}, float scale = {{0.25}}> {{
+        <int64[4] heads = {{0,0,2,16}}, int64[4] cut = {{{keys[1:-1]}}},
+         int64[4] again = {{0,8,2,16}}, float scale = {{0.25}}> {{
         [query] q1 = MatMul(x, wq)  q2 = Add(bq, q1)  q3 = Mul(q2, scale)  q4 = Reshape(q3, heads)
         k1 = MatMul(x, wk)  k2 = Reshape(k1, cut)  k3 = Reshape(k2, again)
         v1 = MatMul(x, wv)  v2 = Add(v1, bv)  v3 = Reshape(v2, heads)
-        q = Transpose <perm = [0,2,1,3]> (q4)  k = Transpose <perm = [0,2,3,1]> (k3)  v = Transpose <perm = [0,2,1,3]> (v3)
+        q = Transpose <perm = [0,2,1,3]> (q4)  k = Transpose <perm = [0,2,3,1]> (k3)
+        v = Transpose <perm = [0,2,1,3]> (v3)
         scores = MatMul(q, k)  soft = Softmax <axis = 3> (scores)  y = MatMul(soft, v) }}"""
     prepared(trtmend, text, (2, 8, 32), opset, wq=(32, 32), wk=(32, 32), wv=(32, 32), bq=(32,), bv=(32,))
 
@@ -146,7 +148,8 @@ def test_what_only_looks_like_gelu_keeps_its_erf(trtmend, activation):
 @pytest.mark.parametrize(("source", "sums"), [("table", 0), ("x", 1)])
 def test_work_on_constants_is_done_once(trtmend, source, sums):
     text = f"""g (float[8,32] x) => (float[8,32] y) <int64 axis = {{0}}, float zero = {{0}}> {{
-        places = CumSum({source}, axis)  placed = Add(x, places)  masked = Add(placed, zero)  y = MatMul(masked, w) }}"""
+        places = CumSum({source}, axis)  placed = Add(x, places)  masked = Add(placed, zero)
+        y = MatMul(masked, w) }}"""
     prepared(trtmend, text, (8, 32), w=(32, 32), **({"table": (8, 32)} if source == "table" else {}))
     operators = applied(trtmend)[1]
     assert (operators["CumSum"], operators["Add"]) == (sums, 1)

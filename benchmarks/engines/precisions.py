@@ -1,8 +1,8 @@
 """Races trtmend's reduced precisions against other tools' on a GPU, in latency and in error.
 
-A case is a folder, as 'tools/export models --trained' writes them. Each CASE/modelopt_*.onnx is a rival, and is built by
-TensorRT alone. trtmend gets the first half of the samples, and the error is measured on the others. An engine that is in
---work already is not built again. It needs tests/requirements.txt; --python needs tensorrt and numpy.
+A case is a folder, as 'tools/export models --trained' writes them. Each CASE/modelopt_*.onnx is a rival, and is built
+by TensorRT alone. trtmend gets the first half of the samples, and the error is measured on the others. An engine that
+is in --work already is not built again. It needs tests/requirements.txt; --python needs tensorrt and numpy.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def build(folder: Path, name: str, options: argparse.Namespace) -> None:
 
 def error_of(engine: Path, expected: list[cases.Tensors]) -> float:
     """The largest relative L2 error of an output. Where the outputs differ in size, there is none."""
-    errors = []
+    errors: list[Any] = []
     for index, wanted in enumerate(expected):
         for name, want in wanted.items():
             got = np.load(f"{engine}.{index}.npz")[name]
@@ -69,7 +70,9 @@ def report(folder: Path, options: argparse.Namespace) -> None:
     engines = [one for one in sorted((options.work / folder.name).glob("*.engine")) if Path(f"{one}.0.npz").exists()]
     answer = subprocess.run([options.python, ALONE, "race", unseen[0], *engines], stdout=subprocess.PIPE, check=True)
     for engine, (plain, replayed) in zip(engines, json.loads(answer.stdout.splitlines()[-1]), strict=True):
-        print(f"{folder.name}\t{engine.stem}\t{plain:.3f}\t{replayed:.3f}\t{error_of(engine, expected):.2g}", flush=True)
+        print(
+            f"{folder.name}\t{engine.stem}\t{plain:.3f}\t{replayed:.3f}\t{error_of(engine, expected):.2g}", flush=True
+        )
 
 
 def main(parser: argparse.ArgumentParser) -> None:

@@ -73,8 +73,8 @@ def feed(engine: Any, inputs: str) -> None:
 
 
 def loaded(path: str, inputs: str) -> Any:
-    request = {"device": None, "prefers_rtx": False, "plugins": [], "engine": path, "runtime_cache": f"{path}.kernels"}
-    engine = trtmend_run.load(request)
+    request: dict[str, Any] = {"device": None, "prefers_rtx": False, "plugins": [], "engine": path}
+    engine = trtmend_run.load(request | {"runtime_cache": f"{path}.kernels"})
     engine.specialize(True)
     feed(engine, inputs)
     return engine
@@ -85,7 +85,7 @@ def run(path: str, *samples: str) -> None:
     for index, sample in enumerate(samples):
         feed(engine, sample)
         engine.execute()
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, port in engine.outputs.items():
             kind = trt.nptype(engine.engine.get_tensor_dtype(name))
             arrays[name] = np.frombuffer(port.buffer.read(port.byte_count()), kind).reshape(port.dims)

@@ -75,6 +75,13 @@ std::optional<Tensor> weights_of(Value* value) {
     return value != nullptr ? source_of_copy(value)->constant() : std::nullopt;
 }
 
+Node* only_reader(const Value& value) {
+    const bool has_one = value.uses.size() == 1 && !value.is_output() && value.uses[0].node->graph == value.graph;
+    return has_one ? value.uses[0].node : nullptr;
+}
+
+Value* other_operand(const Node& node, const Value& value) { return node.input(node.input(0) == &value ? 1 : 0); }
+
 bool encloses(const Graph& outer, const Graph& inner) {
     const Graph* graph = &inner;
     while (graph != nullptr && graph != &outer) graph = graph->parent();

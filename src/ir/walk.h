@@ -37,6 +37,10 @@ Values values_read_by(const Node& node);
 Value* source_of_copy(Value* value);
 /// Of an initializer or a Constant, also behind the Identity nodes of an exporter. Nothing for null.
 std::optional<Tensor> weights_of(Value* value);
+/// The node that alone reads this value, once and in the same graph. Null also for an output of the graph.
+Node* only_reader(const Value& value);
+/// For a node with two operands, of which this value is one.
+Value* other_operand(const Node& node, const Value& value);
 /// True also if they are the same graph.
 bool encloses(const Graph& outer, const Graph& inner);
 /// The node of `graph` that is `node` or holds it; null if there is none.

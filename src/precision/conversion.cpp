@@ -30,6 +30,12 @@ constexpr size_t fewest_groups = 12;
 constexpr size_t most_groups = 48;
 constexpr int opset_of_half_scales = 19;
 
+/// Any other convolution is a matrix product in disguise.
+bool has_overlapping_windows(const Node& node) {
+    const auto weights = node.is("Conv") ? weights_of(node.input(1)) : std::nullopt;
+    return weights && weights->dims.size() > 2 && weights->dims[2] > node.integers("strides", {1}).at(0);
+}
+
 /// Finds the products that can take one type, and gives it to them.
 class TypeConverter {
 public:
@@ -142,9 +148,9 @@ private:
         std::erase_if(ids, [&](size_t id) {
             const Node& node = model_->node(id);
             const Node* maker = node.input(0)->producer;
-            const std::string kind = partner_in_attention(node) != nullptr ? "attention" : node.op;
             return wide_sums_.contains(id) || (maker != nullptr && is_quantized(*maker)) ||
-                   target_.is_shared("sums-in-fp32-anyway/" + kind);
+                   (partner_in_attention(node) != nullptr && target_.is_shared("sums-in-fp32-anyway/attention")) ||
+                   (has_overlapping_windows(node) && target_.is_shared("sums-in-fp32-anyway/window"));
         });
         return ids;
     }

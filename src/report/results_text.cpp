@@ -157,6 +157,7 @@ void add_precision(Page& page, const Report& report) {
     page.gap();
     for (const PrecisionChoice& narrowed : precision.types) add_narrowed(page, narrowed);
     std::vector<std::string> speedups;
+    speedups.reserve(precision.speedups.size());
     for (const AppliedSpeedup& one : precision.speedups)
         speedups.push_back(fmt::format("{} in {}", one.name, counted(one.places, "place")));
     if (!speedups.empty()) page.line("Rewritten for speed: {}.", join(speedups, ", "));

@@ -30,18 +30,11 @@ std::vector<AppliedSpeedup> speed_up(Model& model, SpeedupChoice choice, const T
     return applied;
 }
 
-Node* only_reader(const Value& value) {
-    const bool has_one = value.uses.size() == 1 && !value.is_output() && value.uses[0].node->graph == value.graph;
-    return has_one ? value.uses[0].node : nullptr;
-}
-
 std::optional<Tensor> float_weights(Value* value) {
     auto weights = weights_of(value);
     return weights && weights->type == DataType::Float && weights->size() > 0 && !weights->has_infinity()
                ? weights
                : std::nullopt;
 }
-
-Value* other_operand(const Node& node, const Value& value) { return node.input(node.input(0) == &value ? 1 : 0); }
 
 }  // namespace trtmend

@@ -40,11 +40,7 @@ enum class SpeedupChoice { None, ForTarget, All };
 std::vector<AppliedSpeedup> speed_up(Model& model, SpeedupChoice choice, const Target& target,
                                      const Precision& precision);
 
-/// The node that alone reads this value, once and in the same graph. Null also for an output of the graph.
-Node* only_reader(const Value& value);
 /// Of an initializer or a Constant with finite FP32 entries.
 std::optional<Tensor> float_weights(Value* value);
-/// For a node with two operands, of which this value is one.
-Value* other_operand(const Node& node, const Value& value);
 
 }  // namespace trtmend

@@ -11,8 +11,9 @@ It builds nothing with "memory", and with "refuses" no Sub that is fused; "refus
 "always". With "strict-pins" it builds nothing with a pinned Gather.
 With "race", every fortieth run is wrong, and with "profile" each in the second profile.
 With "slow-floats" an engine without int8 takes longer, and with "half-sums" a MatMul of halves is wrong.
-An engine with a Split is wrong with "wrong-split" and refused with "no-split"; "slow-split" and "fast-split" set its pace.
-With "no-context" no run can be prepared, with "no-room" for lack of memory, and with "stuck-split" if there is a Split.
+An engine with a Split is wrong with "wrong-split" and refused with "no-split".
+"slow-split" and "fast-split" make it slower or faster than one without.
+With "no-context" no run can be prepared, with "no-room" for lack of memory, and with "stuck-split" for a Split.
 Every network claims a loop, and a Gather of dynamic shape.
 """
 
@@ -250,7 +251,7 @@ class Engine:
         is_wrong = self.active_optimization_profile == 1 if FAULT == "profile" else next(RUNS) % 40 == 39
         is_wrong = is_wrong if FAULT in ("race", "profile") else FAULT == "half-sums" and self.has_half_sums
         scale = 2 if is_wrong or (FAULT == "wrong-split" and self.has_split) else 1
-        time.sleep(0.005 if FAULT == ("slow-split" if self.has_split else "fast-split") else 0)
+        time.sleep(0.005 if ("slow-split" if self.has_split else "fast-split") == FAULT else 0)
         time.sleep(0.003 if FAULT == "slow-floats" and not self.has_int8 else 0)
         return {name: (array * scale).astype(self.type_of(name).value) for name, array in results}
 

@@ -6,15 +6,12 @@
 namespace trtmend {
 namespace {
 
-Value* added_to(const Node& product, const Node& add) { return add.input(add.input(0) == product.output() ? 1 : 0); }
-
 /// The Add that alone reads the product, and gives each column a constant.
 Node* bias_behind(const Node& product) {
-    const Value* result = product.output();
-    if (result->uses.size() != 1 || result->is_output() || !result->uses[0].node->is("Add")) return nullptr;
-    Node* add = result->uses[0].node;
-    const auto bias = weights_of(added_to(product, *add));
-    return bias && bias->dims.size() <= 1 && add->graph == product.graph ? add : nullptr;
+    Node* add = only_reader(*product.output());
+    if (add == nullptr || !add->is("Add")) return nullptr;
+    const auto bias = weights_of(other_operand(*add, *product.output()));
+    return bias && bias->dims.size() <= 1 ? add : nullptr;
 }
 
 void detect_transposed_rows(const Inspection& in, Faults& faults) {
@@ -47,7 +44,7 @@ Outcome multiply_as_matrix(RepairContext& context, const Fault& fault) {
     Value* x = product.input(0);
     Emitter e(*add);
     Value* rows = e.op("Flatten", {x}, {{"axis", int64_t{2}}});
-    Value* result = e.add(e.op("MatMul", {rows, product.input(1)}), added_to(product, *add));
+    Value* result = e.add(e.op("MatMul", {rows, product.input(1)}), other_operand(*add, *product.output()));
     replace_node(*add, {e.reshape_to(result, known_shape(context.facts, add->output()))});
     return repaired("multiplies all rows as one matrix");
 }
