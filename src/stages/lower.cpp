@@ -7,9 +7,13 @@
 namespace trtmend {
 namespace {
 
-/// The rest of the budget is left for other inputs, and for what a trial does not foresee. The trial of a quantized
-/// model's halves comes second, and must have room beside the first.
-double part_for_trials(const Precision& tried) { return tried.quantized() && tried.half ? 0.9 : 0.8; }
+/// The rest of the budget is left for other inputs, and for what a trial does not foresee. It rounds exactly as a
+/// quantized engine does, and only roughly as one in half precision. Only for TensorRT-RTX's FP16 has it been measured
+/// to come close.
+double part_for_trials(const Precision& tried, const Target& target) {
+    if (tried.quantized()) return tried.half ? 0.9 : 0.8;
+    return tried.half == DataType::Float16 && std::ranges::all_of(target.releases(), &Release::is_rtx) ? 0.8 : 0.5;
+}
 
 /// Without real samples, FP16 must hold those of the wide inputs that the model accepts.
 std::optional<std::vector<Sample>> inputs_to_hold(const Baseline& baseline, const ModelFile& exact) {
@@ -37,8 +41,8 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
         const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance, precision);
         Candidate candidate = *trial;
         candidate.tolerance.arithmetic.is_on_gpu = true;
-        candidate.tolerance.budget = {Budget::of(source.request.precision).level, part_for_trials(precision),
-                                      candidate.tolerance.limits};
+        candidate.tolerance.budget = {Budget::of(source.request.precision).level,
+                                      part_for_trials(precision, plan.target), candidate.tolerance.limits};
         return verifier.passes(candidate, tuning) && (!hides_ranges || verifier.stays_finite(candidate, *wide));
     };
     size_t ranked = 0;
