@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "analysis/replay.h"
 #include "base/error.h"
 #include "engine/engine_runner.h"
 #include "precision/conversion.h"
@@ -39,7 +38,7 @@ Entrant result_of(const BuildContext& context, const Attempt& attempt, std::stri
     const auto worst =
         std::ranges::max_element(result.figures, {}, [](const Figure& one) { return one.value / (one.limit + 1e-30); });
     if (worst != result.figures.end()) entrant.error = *worst;
-    if (!entrant.latency || !is_replayable(*attempt.prepared.model)) return entrant;
+    if (!entrant.latency || !attempt.built.spec.contract.value().is_replayable) return entrant;
     try {
         EngineRunner engine(context.builder.installation, attempt.built.spec);
         entrant.replay_latency = engine.replay_latency(samples_to_time(context.baseline).at(0).inputs);

@@ -16,15 +16,17 @@ std::vector<AppliedSpeedup> speed_up(Model& model, SpeedupChoice choice, const T
     if (choice == SpeedupChoice::None ||
         std::ranges::any_of(all_nodes(model.graph), [](const Node* node) { return is_quantized(*node); }))
         return applied;
-    Analysis facts(model);
+    // Most targets get no speedup, and so need no analysis.
+    std::optional<Analysis> facts;
     for (const Speedup& speedup : speedups) {
         if (speedup.needs_halves && !precision.half) continue;
         if (choice == SpeedupChoice::ForTarget && !target.is_shared(fmt::format("slow/{}", speedup.name))) continue;
-        const size_t places = speedup.apply(model, facts);
+        if (!facts) facts.emplace(model);
+        const size_t places = speedup.apply(model, *facts);
         if (places == 0) continue;
         applied.push_back({std::string(speedup.name), places});
         tidy(model);
-        facts.update(model);
+        facts->update(model);
     }
     finish_editing(model);
     return applied;

@@ -66,8 +66,7 @@ Rule int8_sums_in_half_rule() {
         .title = "A matrix product of int8 operands has its scales in FP16",
         .problem =
             "TensorRT-RTX adds up the products of the integer steps, stores the sums in the type of the scales, and "
-            "only "
-            "then scales them. FP16 ends at 65504, which a few such products exceed, and the engine returns NaN.",
+            "only then scales them. FP16 ends at 65504, which a few such products exceed, and the engine returns NaN.",
         .repair = "The product still multiplies in int8. It scales its sums in FP32, and then rounds them to FP16.",
         .advice = "Quantize the model with scales in FP32.",
         .detect = detect_int8_sums_in_half,
