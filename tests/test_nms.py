@@ -6,7 +6,7 @@ import pytest
 from cases import run_model, trimmed
 from conftest import ROOT
 
-# Batches, classes, boxes, kept; and how many MatMuls the Loop holds, which tells the forms apart.
+# Batches, classes, boxes, kept; and how many times the Loop goes over pairs of boxes, which tells the forms apart.
 FORMS = {
     "fixed_point": ((1, 2, 300, 100), 4),
     "shared_matrix": ((2, 2, 300, 20), 0),
@@ -19,6 +19,10 @@ FORMS = {
 def in_a_row(starts):
     """Of width 4: those that start 1 apart suppress each other, and those that start 2 apart do not."""
     return np.stack([0 * starts, starts, 0 * starts + 1, starts + 4], -1)
+
+
+def names_axes(reduction):
+    return len(reduction.input) > 1 or any(one.name == "axes" for one in reduction.attribute)
 
 
 def hard_inputs(batches, classes, count, kept):
@@ -39,9 +43,11 @@ def hard_inputs(batches, classes, count, kept):
     yield "empty boxes", 0 * scattered, scores
 
 
-@pytest.mark.parametrize(("form", "target"), [*((form, "rtx") for form in FORMS), ("fixed_point", "8.5")])
+@pytest.mark.parametrize(
+    ("form", "target"), [*((form, "rtx") for form in FORMS), ("fixed_point", "8.5"), ("shortlists", "10.x")]
+)
 def test_each_form_keeps_the_same_boxes(trtmend, form, target):
-    (batches, classes, count, kept), products = FORMS[form]
+    (batches, classes, count, kept), passes = FORMS[form]
     model = trtmend.model(f"""
         g (float[{batches},{count},4] boxes, float[{batches},{classes},{count}] scores) => (int64[K,3] y)
         <int64[1] most = {{{kept}}}, float[1] overlap = {{0.5}}, float[1] least = {{0}}>
@@ -52,7 +58,10 @@ def test_each_form_keeps_the_same_boxes(trtmend, form, target):
     else:
         trtmend("fix", model, "-o", fixed, "--target", target, "--nms=plain", "--static-shapes", "--no-verify")
     loop = next(node for node in onnx.load(fixed).graph.node if node.op_type == "Loop")
-    assert sum(node.op_type == "MatMul" for node in loop.attribute[0].g.node) == products
+    body = loop.attribute[0].g
+    reductions = [node for node in body.node if node.op_type.startswith("Reduce") and names_axes(node)]
+    products = [node for node in body.node if node.op_type == "MatMul"]
+    assert (len(reductions), len(products)) == ((passes, 0) if target == "rtx" else (0, passes))
     for name, boxes, scores in hard_inputs(batches, classes, count, kept):
         sample = {"boxes": boxes.astype(np.float32), "scores": scores.astype(np.float32)}
         assert trimmed(run_model(fixed, sample), fixed)["y"].tolist() == run_model(model, sample)["y"].tolist(), name

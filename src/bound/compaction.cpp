@@ -12,6 +12,7 @@ namespace {
 /// So many are still exact as floats.
 constexpr int64_t longest_counted_mask = 1 << 24;
 constexpr int64_t widest_node = 32;
+constexpr int64_t longest_summed_row = 8192;
 
 Value* fitted(Emitter& e, Value* positions, const Expr& length, const Expr& kept) {
     return kept == length ? positions : e.gather(positions, e.smaller(e.positions(kept), e.compute(length - 1)));
@@ -66,6 +67,18 @@ Compaction by_sorting(Emitter& e, Value* mask, const Expr& length, const Expr& k
     return {fitted(e, e.top_k(keys, sorted, 0, false).second, sorted, kept), e.cast(count, DataType::Int64)};
 }
 
+/// A GPU gives one row to one multiprocessor, so a long row is cut into many.
+Value* running_count(Emitter& e, Value* ones, const Expr& length) {
+    const int64_t fixed = length.constant().value_or(0);
+    if (fixed <= longest_summed_row) return e.op("CumSum", {ones, e.integer(0)});
+    const auto width = static_cast<int64_t>(std::ceil(std::sqrt(fixed)));
+    Value* rows = e.reshape(e.extend(ones, {length}, 0, width * width, e.integer(0)), {width, width});
+    Value* within = e.op("CumSum", {rows, e.integer(1)});
+    Value* totals = e.slice(within, 1, width - 1, width);
+    Value* before = e.sub(e.op("CumSum", {totals, e.integer(0)}), totals);
+    return e.slice(e.reshape(e.add(within, before), {width * width}), 0, 0, length);
+}
+
 }  // namespace
 
 Compaction compact(Emitter& e, const Target& target, Value* mask, const Expr& length, const Expr& kept) {
@@ -75,7 +88,7 @@ Compaction compact(Emitter& e, const Target& target, Value* mask, const Expr& le
     Value* ones = e.cast(mask, DataType::Int64);
     const bool sums_by_doubling = target.limit("cumulative-sum-is-a-loop") != nullptr;
     Value* counts =
-        sums_by_doubling ? running_sum(e, ones, {length}, 0, DataType::Int64) : e.op("CumSum", {ones, e.integer(0)});
+        sums_by_doubling ? running_sum(e, ones, {length}, 0, DataType::Int64) : running_count(e, ones, length);
     Value* total = e.gather(counts, e.compute(length - 1));
 
     // Each false entry goes to a slot of its own behind the true ones: TensorRT leaves equal indices undefined.

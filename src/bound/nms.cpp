@@ -59,12 +59,14 @@ Boxes corners_of(Emitter& e, const NmsProblem& p) {
     return boxes;
 }
 
-/// The same values. TensorRT 8 fuses the gathers that made them into the matrix of pairs, and repeats them for each
+/// The same values. TensorRT fuses the gathers that made them into the matrix of pairs, and repeats them for each
 /// pair. Behind the larger of two copies it does not.
 Value* stored(Emitter& e, Value* x) {
     Value* copy = e.unsqueeze(x, {0});
     return e.reduce("ReduceMax", e.concat({copy, copy}), 0, false);
 }
+
+bool gathers_for_each_pair(const Target& target) { return target.limit("gathers-again-for-each-pair") != nullptr; }
 
 Boxes stored(Emitter& e, const Boxes& boxes) {
     const Boxes rows = boxes.map([&](Value* x) { return e.unsqueeze(x, {0}); });
@@ -98,24 +100,50 @@ Value* table_rows(Emitter& e, const NmsProblem& p, Value* indices) {
     return e.add(indices, e.along(e.mul(e.positions(p.batches), e.compute(p.boxes)), 0, 3));
 }
 
-/// Whether the entry of each row comes before that of each column: by a higher key or, among equal ones, an earlier
-/// place. No step of it is a square of constants, which TensorRT would compute while it builds, and store.
-Value* comes_before(Emitter& e, Value* keys, const Expr& length) {
-    Value* place = e.cast(e.positions(length), DataType::Float);
-    Value* row = e.unsqueeze(keys, {3});
-    Value* column = e.unsqueeze(keys, {2});
-    Value* if_equal = e.where(e.is_less(column, row), e.real(-gone), place);
-    return e.is_less(e.unsqueeze(place, {1}), e.where(e.is_less(row, column), e.real(0), if_equal));
-}
+/// Tells for each box whether any of some chosen boxes bears on it. The pairs lie along the last two of four axes.
+struct Pairs {
+    explicit Pairs(const Target& target) : is_reduced(target.limit("slow/vector-times-matrix") != nullptr) {}
+
+    /// A reduction along the last axis takes the place of a MatMul. It reads a byte for each pair, and not four.
+    bool is_reduced;
+
+    /// Both take [batches, classes, n].
+    Value* as_chosen(Emitter& e, Value* x) const { return e.unsqueeze(x, {is_reduced ? 2 : 3}); }
+    Value* as_other(Emitter& e, Value* x) const { return e.unsqueeze(x, {is_reduced ? 3 : 2}); }
+    /// Both take [n].
+    Value* along_chosen(Emitter& e, Value* x) const { return is_reduced ? x : e.unsqueeze(x, {1}); }
+    Value* along_other(Emitter& e, Value* x) const { return is_reduced ? e.unsqueeze(x, {1}) : x; }
+    /// In the type that `beats` takes.
+    Value* typed(Emitter& e, Value* flags) const { return is_reduced ? flags : e.cast(flags, DataType::Float); }
+
+    /// Whether the chosen box overlaps the other and comes before it: by a higher key or, among equal ones, an earlier
+    /// place. No step of it is a square of constants, which TensorRT would compute while it builds, and store.
+    Value* beats(Emitter& e, Value* overlapping, Value* keys, const Expr& length) const {
+        Value* place = e.cast(e.positions(length), DataType::Float);
+        Value* chosen = as_chosen(e, keys);
+        Value* other = as_other(e, keys);
+        Value* if_equal = e.where(e.is_less(other, chosen), e.real(-gone), along_other(e, place));
+        Value* is_before = e.is_less(along_chosen(e, place), e.where(e.is_less(chosen, other), e.real(0), if_equal));
+        return is_reduced ? e.both(is_before, overlapping) : e.where(is_before, overlapping, e.real(0));
+    }
+
+    /// The candidates that none of `kept` beats.
+    Value* unbeaten(Emitter& e, Value* candidates, Value* kept, Value* beats) const {
+        if (!is_reduced) return e.op("Relu", {e.sub(candidates, e.op("MatMul", {kept, beats}))});
+        Value* hits = e.cast(e.both(beats, e.is_less(e.real(0), kept)), DataType::Float);
+        return e.op("Relu", {e.sub(candidates, e.unsqueeze(e.reduce("ReduceMax", hits, 3, false), {2}))});
+    }
+
+    /// For each other box, the sum of its `values` with the chosen boxes that `counts` marks: [batches, classes, n].
+    Value* total(Emitter& e, Value* counts, Value* values) const {
+        if (is_reduced) return e.reduce("ReduceSum", e.mul(counts, values), 3, false);
+        return e.squeeze(e.op("MatMul", {counts, values}), {2});
+    }
+};
 
 /// The boxes as rows of 0 and 1, [batches, classes, 1, boxes].
 Value* candidates_among(Emitter& e, Value* keys) {
     return e.unsqueeze(e.cast(e.is_less(e.real(between), keys), DataType::Float), {2});
-}
-
-/// The candidates that none of `kept` beats.
-Value* unbeaten(Emitter& e, Value* candidates, Value* kept, Value* beats) {
-    return e.op("Relu", {e.sub(candidates, e.op("MatMul", {kept, beats}))});
 }
 
 std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept, Value* keys) {
@@ -126,12 +154,13 @@ std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
 NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, Boxes boxes, Value* keys) {
-    if (target.limit("gathers-again-for-each-reader") != nullptr) {
+    if (gathers_for_each_pair(target)) {
         boxes = stored(e, boxes);
         keys = stored(e, keys);
     }
-    Value* overlapping = e.unsqueeze(e.cast(overlap_matrix(e, boxes, 2, p.iou_threshold), DataType::Float), {1});
-    Value* beats = e.where(comes_before(e, keys, p.boxes), overlapping, e.real(0));
+    const Pairs pairs(target);
+    Value* overlapping = e.unsqueeze(pairs.typed(e, overlap_matrix(e, boxes, 2, p.iou_threshold)), {1});
+    Value* beats = pairs.beats(e, overlapping, keys, p.boxes);
     Value* candidates = candidates_among(e, keys);
 
     Value* most_turns = e.integer((p.boxes.offset() / rounds_between_tests) + 1);
@@ -143,7 +172,7 @@ NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, 
     Value* next = keep.inside;
     for (int i = 0; i < rounds_between_tests; ++i) {
         last = next;
-        next = unbeaten(round, candidates, last, beats);
+        next = pairs.unbeaten(round, candidates, last, beats);
     }
     Value* change = round.op("ReduceMax", {round.op("Abs", {round.sub(next, last)})}, {{"keepdims", int64_t{0}}});
     set_next(keep, next);
@@ -182,27 +211,30 @@ int64_t shortlist_length(const NmsProblem& p) {
 }
 
 /// The keys and the indices of the best boxes that a few rounds among the best alone show to be kept.
-std::pair<Value*, Value*> surely_kept(Emitter& e, const NmsProblem& p, const Boxes& table, Value* keys) {
+std::pair<Value*, Value*> surely_kept(Emitter& e, const NmsProblem& p, const Pairs& pairs, const Boxes& table,
+                                      Value* keys) {
     const int64_t length = shortlist_length(p);
     const auto [listed, indices] = best_of(e, p, keys, length);
     Value* overlapping = overlap_matrix(e, boxes_at(e, table, table_rows(e, p, indices)), 3, p.iou_threshold);
-    Value* beats = e.where(comes_before(e, listed, length), e.cast(overlapping, DataType::Float), e.real(0));
+    Value* beats = pairs.beats(e, pairs.typed(e, overlapping), listed, length);
     Value* candidates = candidates_among(e, listed);
     Value* kept = candidates;
-    for (int i = 0; i < rounds_for_a_shortlist; ++i) kept = unbeaten(e, candidates, kept, beats);
+    for (int i = 0; i < rounds_for_a_shortlist; ++i) kept = pairs.unbeaten(e, candidates, kept, beats);
     const auto [best, places] = best_kept(e, p, kept, listed);
     return {best, e.op("GatherElements", {indices, places}, {{"axis", int64_t{2}}})};
 }
 
 /// For too many boxes to compare each with each. A turn finds boxes that are surely kept, and drops all that they
 /// overlap, until no undecided box comes before the last of them. It decides at least one, and mostly all.
-NmsResult by_shortlists(Emitter& e, const NmsProblem& p, const Boxes& boxes, Value* keys) {
+NmsResult by_shortlists(Emitter& e, const Target& target, const NmsProblem& p, const Boxes& boxes, Value* keys) {
     // A box's fate counts the taken boxes that overlap it, and is at least this if it is one of them.
     constexpr double itself = 4096;
     static_assert(itself > largest_k);
     const Boxes table = table_of(e, p, boxes);
-    const Boxes all = boxes.map([&](Value* x) { return e.unsqueeze(x, {1, 2}); });
+    const Pairs pairs(target);
+    const Boxes all = boxes.map([&](Value* x) { return pairs.as_other(e, e.unsqueeze(x, {1})); });
     Value* own = e.positions(p.boxes);
+    Value* others = pairs.along_other(e, own);
     Value* no_keys = e.expand_to(e.real(gone), {p.batches, p.classes, p.kept});
     Value* no_indices = e.expand_to(e.integer(0), {p.batches, p.classes, p.kept});
 
@@ -212,14 +244,14 @@ NmsResult by_shortlists(Emitter& e, const NmsProblem& p, const Boxes& boxes, Val
     const Carried kept_indices = add_carried(loop, no_indices, DataType::Int64);
     Graph& body = loop.subgraph("body");
     Emitter turn = Emitter::at_end(body);
-    const auto [best, indices] = surely_kept(turn, p, table, left.inside);
+    const auto [best, indices] = surely_kept(turn, p, pairs, table, left.inside);
     set_next(kept_keys, best);
     set_next(kept_indices, indices);
 
-    const Boxes taken = boxes_at(turn, table, turn.unsqueeze(table_rows(turn, p, indices), {3}));
-    Value* relations = turn.where(turn.is_equal(turn.unsqueeze(indices, {3}), own), turn.real(itself),
+    const Boxes taken = boxes_at(turn, table, pairs.as_chosen(turn, table_rows(turn, p, indices)));
+    Value* relations = turn.where(turn.is_equal(pairs.as_chosen(turn, indices), others), turn.real(itself),
                                   turn.cast(overlaps(turn, taken, all, p.iou_threshold), DataType::Float));
-    Value* fate = turn.squeeze(turn.op("MatMul", {candidates_among(turn, best), relations}), {2});
+    Value* fate = pairs.total(turn, candidates_among(turn, best), relations);
     Value* undecided = turn.where(turn.is_less(turn.real(0), fate), turn.real(gone), left.inside);
     set_next(left, turn.where(turn.is_less(fate, turn.real(itself)), undecided, left.inside));
 
@@ -295,7 +327,7 @@ NmsResult suppress(Emitter& e, const Target& target, const NmsProblem& problem) 
     if (has_while && problem.boxes.is_constant() && problem.kept.bounds().hi > few_kept) {
         if ((pairs * problem.classes.bounds()).hi <= largest_overlap_matrix)
             return by_fixed_point(e, target, problem, boxes, keys);
-        if (!has_matrix && suits_shortlists(problem)) return by_shortlists(e, problem, boxes, keys);
+        if (!has_matrix && suits_shortlists(problem)) return by_shortlists(e, target, problem, boxes, keys);
     }
     return greedily(e, target, problem, boxes, keys, has_matrix);
 }

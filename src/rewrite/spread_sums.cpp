@@ -38,7 +38,8 @@ int64_t cuts_to_spread(const Node& conv, SizeEstimates& sizes, int64_t sets) {
     for (int64_t cuts = 1; cuts * sets <= most_parts && dims[1] % (cuts * channels_in_a_step) == 0; cuts *= 2) {
         if (cuts * sets < fewest_parts || dims[1] / cuts * dims[2] * dims[3] < fewest_terms_in_a_part) continue;
         const auto parts = static_cast<double>(cuts * sets);
-        if (tiles_of(sizes.usual(conv.output())) * parts <= most_usual_tiles &&
+        // A split product needs its sets anyway, so they still pay on a GPU that is twice as full.
+        if (tiles_of(sizes.usual(conv.output())) * parts <= most_usual_tiles * (cuts == 1 ? 2 : 1) &&
             tiles_of(sizes.largest(conv.output())) * parts <= most_tiles)
             best = cuts;
     }

@@ -60,6 +60,7 @@ class Lane:
         self.failures: list[Error] = []
         # The outputs' shapes, as far as they are known.
         self.shapes: Shapes = {}
+        self.sized_by_data: list[str] = []
         # What the context was told last. None makes the next run tell it again.
         self.sizes: list[Any] | None = None
         self.addresses: dict[str, int] | None = None
@@ -150,13 +151,18 @@ class Lane:
             addresses.update(self.place_caches(caches))
             shapes.update(caches.shapes)
         repeats = sizes == self.sizes and self.addresses is not None and addresses.items() <= self.addresses.items()
-        if sizes != self.sizes or self.allocators:
+        if sizes != self.sizes:
             self.addresses = None
             self.set_sizes(shapes, profile, addresses)
             for name, output in caches.layout.outputs.items() if caches else ():
                 if self.shapes.get(output) != shapes[name]:
                     raise Error(f"'{output}' does not have the shape of '{name}', although the contract says so.")
             self.sizes = sizes
+        elif self.sized_by_data:
+            # Telling TensorRT the same input shapes again would make it work out all other shapes anew.
+            self.addresses = None
+            for name in self.sized_by_data:
+                del self.shapes[name]
         for name in self.outputs.keys() - addresses.keys():
             port, buffers = self.outputs[name], self.buffers[name]
             if name not in self.shapes:
@@ -188,6 +194,7 @@ class Lane:
         # TensorRT reads the values of shape tensors from their memory.
         self.set_addresses(addresses)
         self.shapes.clear()
+        self.sized_by_data = []
         for name, port in self.outputs.items():
             try:
                 shape = tuple(self.context.get_tensor_shape(name))
@@ -195,7 +202,9 @@ class Lane:
                 raise self.failure("TensorRT refused the shapes of the inputs") from error
             if min(shape, default=0) >= 0:
                 self.shapes[name] = shape
-            elif name not in self.allocators:
+                continue
+            self.sized_by_data.append(name)
+            if name not in self.allocators:
                 allocator = output_allocator(self.library.trt, self.buffers[name], port, self.shapes, self.failures)
                 if not self.context.set_output_allocator(name, allocator):
                     raise self.failure(f"TensorRT refused an allocator for '{name}'")
