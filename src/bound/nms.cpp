@@ -60,17 +60,22 @@ Boxes corners_of(Emitter& e, const NmsProblem& p) {
 }
 
 /// The same values. TensorRT fuses the gathers that made them into the matrix of pairs, and repeats them for each
-/// pair. Behind the larger of two copies it does not.
-Value* stored(Emitter& e, Value* x) {
-    Value* copy = e.unsqueeze(x, {0});
-    return e.reduce("ReduceMax", e.concat({copy, copy}), 0, false);
+/// pair. Behind a scatter it does not, nor does TensorRT 8 behind the larger of two copies.
+Value* stored(Emitter& e, const Target& target, Value* x, const Shape& shape) {
+    if (target.limit("long-scatter-compiles-for-minutes") != nullptr) {
+        Value* copy = e.unsqueeze(x, {0});
+        return e.reduce("ReduceMax", e.concat({copy, copy}), 0, false);
+    }
+    Value* own_rows = e.expand_to(e.along(e.positions(shape.front()), 0, shape.size()), shape);
+    return e.op("ScatterElements", {e.expand_to(e.real(0), shape), own_rows, x});
 }
 
 bool gathers_for_each_pair(const Target& target) { return target.limit("gathers-again-for-each-pair") != nullptr; }
 
-Boxes stored(Emitter& e, const Boxes& boxes) {
+Boxes stored(Emitter& e, const Target& target, const Boxes& boxes, Shape shape) {
     const Boxes rows = boxes.map([&](Value* x) { return e.unsqueeze(x, {0}); });
-    Value* table = stored(e, e.concat(Values(rows.parts.begin(), rows.parts.end())));
+    shape.insert(shape.begin(), std::ssize(rows.parts));
+    Value* table = stored(e, target, e.concat(Values(rows.parts.begin(), rows.parts.end())), shape);
     int64_t row = 0;
     return boxes.map([&](Value*) { return e.gather(table, e.integer(row++)); });
 }
@@ -100,6 +105,13 @@ Value* table_rows(Emitter& e, const NmsProblem& p, Value* indices) {
     return e.add(indices, e.along(e.mul(e.positions(p.batches), e.compute(p.boxes)), 0, 3));
 }
 
+struct Round {
+    /// The candidates that no kept box of the round before beats.
+    Value* kept = nullptr;
+    /// Of a reduction: 1 for each box that one does beat, [batches, classes, boxes].
+    Value* beaten = nullptr;
+};
+
 /// Tells for each box whether any of some chosen boxes bears on it. The pairs lie along the last two of four axes.
 struct Pairs {
     explicit Pairs(const Target& target) : is_reduced(target.limit("slow/vector-times-matrix") != nullptr) {}
@@ -127,11 +139,17 @@ struct Pairs {
         return is_reduced ? e.both(is_before, overlapping) : e.where(is_before, overlapping, e.real(0));
     }
 
-    /// The candidates that none of `kept` beats.
-    Value* unbeaten(Emitter& e, Value* candidates, Value* kept, Value* beats) const {
-        if (!is_reduced) return e.op("Relu", {e.sub(candidates, e.op("MatMul", {kept, beats}))});
+    Round next_round(Emitter& e, Value* candidates, Value* kept, Value* beats) const {
+        if (!is_reduced) return {e.op("Relu", {e.sub(candidates, e.op("MatMul", {kept, beats}))})};
         Value* hits = e.cast(e.both(beats, e.is_less(e.real(0), kept)), DataType::Float);
-        return e.op("Relu", {e.sub(candidates, e.unsqueeze(e.reduce("ReduceMax", hits, 3, false), {2}))});
+        Value* beaten = e.reduce("ReduceMax", hits, 3, false);
+        return {e.op("Relu", {e.sub(candidates, e.unsqueeze(beaten, {2}))}), beaten};
+    }
+
+    /// Zero where two rounds agree. If it read `last.kept`, each row of the next reduction would store all of that.
+    Value* change(Emitter& e, Value* candidates, const Round& last, const Round& next) const {
+        if (!is_reduced) return e.sub(next.kept, last.kept);
+        return e.mul(e.squeeze(candidates, {2}), e.sub(next.beaten, last.beaten));
     }
 
     /// For each other box, the sum of its `values` with the chosen boxes that `counts` marks: [batches, classes, n].
@@ -155,8 +173,8 @@ std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept
 /// rounds as the longest chain of overlaps, and no sort.
 NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, Boxes boxes, Value* keys) {
     if (gathers_for_each_pair(target)) {
-        boxes = stored(e, boxes);
-        keys = stored(e, keys);
+        boxes = stored(e, target, boxes, {p.batches, p.boxes});
+        keys = stored(e, target, keys, {p.batches, p.classes, p.boxes});
     }
     const Pairs pairs(target);
     Value* overlapping = e.unsqueeze(pairs.typed(e, overlap_matrix(e, boxes, 2, p.iou_threshold)), {1});
@@ -168,14 +186,15 @@ NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, 
     const Carried keep = add_carried(loop, candidates, DataType::Float);
     Graph& body = loop.subgraph("body");
     Emitter round = Emitter::at_end(body);
-    Value* last = nullptr;
-    Value* next = keep.inside;
+    Round last;
+    Round next{keep.inside};
     for (int i = 0; i < rounds_between_tests; ++i) {
         last = next;
-        next = pairs.unbeaten(round, candidates, last, beats);
+        next = pairs.next_round(round, candidates, last.kept, beats);
     }
-    Value* change = round.op("ReduceMax", {round.op("Abs", {round.sub(next, last)})}, {{"keepdims", int64_t{0}}});
-    set_next(keep, next);
+    Value* changes = round.op("Abs", {pairs.change(round, candidates, last, next)});
+    Value* change = round.op("ReduceMax", {changes}, {{"keepdims", int64_t{0}}});
+    set_next(keep, next.kept);
     set_graph_output(body, 0, round.is_less(round.real(0), change), DataType::Bool);
 
     const auto [best, indices] = best_kept(e, p, keep.result, keys);
@@ -219,7 +238,7 @@ std::pair<Value*, Value*> surely_kept(Emitter& e, const NmsProblem& p, const Pai
     Value* beats = pairs.beats(e, pairs.typed(e, overlapping), listed, length);
     Value* candidates = candidates_among(e, listed);
     Value* kept = candidates;
-    for (int i = 0; i < rounds_for_a_shortlist; ++i) kept = pairs.unbeaten(e, candidates, kept, beats);
+    for (int i = 0; i < rounds_for_a_shortlist; ++i) kept = pairs.next_round(e, candidates, kept, beats).kept;
     const auto [best, places] = best_kept(e, p, kept, listed);
     return {best, e.op("GatherElements", {indices, places}, {{"axis", int64_t{2}}})};
 }
@@ -248,7 +267,9 @@ NmsResult by_shortlists(Emitter& e, const Target& target, const NmsProblem& p, c
     set_next(kept_keys, best);
     set_next(kept_indices, indices);
 
-    const Boxes taken = boxes_at(turn, table, pairs.as_chosen(turn, table_rows(turn, p, indices)));
+    Boxes taken = boxes_at(turn, table, table_rows(turn, p, indices));
+    if (pairs.is_reduced) taken = stored(turn, target, taken, {p.batches, p.classes, p.kept});
+    taken = taken.map([&](Value* x) { return pairs.as_chosen(turn, x); });
     Value* relations = turn.where(turn.is_equal(pairs.as_chosen(turn, indices), others), turn.real(itself),
                                   turn.cast(overlaps(turn, taken, all, p.iou_threshold), DataType::Float));
     Value* fate = pairs.total(turn, candidates_among(turn, best), relations);

@@ -75,6 +75,19 @@ TEST(SplitProducts, KeepAConvolutionInOneKernel) {
     }
 }
 
+TEST(SplitProducts, GiveAConvolutionChannelsInFours) {
+    const auto model = model_from_text(
+        "g (float[1,3,1] x) => (float[1,1,1] y) <float[1,3,1] w = {0.7321, 1.1, -2.3}> { y = Conv(x, w) }");
+    SizeEstimates sizes(*model, {});
+    split_product(*model->graph.nodes.front(), sizes);
+    finish_editing(*model);
+    const Node& conv = **std::ranges::find(model->graph.nodes, "Conv", &Node::op);
+    EXPECT_EQ(Analysis(*model)[conv.input(0)].shape.value().at(1), 12);
+    const Tensors inputs{{"x", Tensor::of_reals(DataType::Float, {1, 3, 1}, {1.2345, -6.789, 98.76})}};
+    const RunResult result = OrtRunner(ModelFile::temporary(*model).path(), Optimize::No).run(inputs, Seconds(60));
+    EXPECT_NEAR(result.outputs.at("y").real_at(0), (0.7321 * 1.2345) - (1.1 * 6.789) - (2.3 * 98.76), 1e-4);
+}
+
 TEST(SplitProducts, LieSideBySideWhereTheResultIsSmall) {
     const auto waves = [](const Ints& dims) {
         std::vector<double> entries(element_count(dims).value());
