@@ -203,6 +203,16 @@ def test_a_fusion_that_the_stand_in_refuses_is_cut_and_a_lack_of_memory_is_not_r
     assert (report["engine"]["error"]["kind"], report["retry"]) == ("memory", None)
 
 
+def test_an_error_that_moves_on_in_other_words_is_repaired_at_all_nodes_of_its_kind(trtmend):
+    elus = "  ".join(f"[elu_{'i' * (n + 1)}] v{n + 1} = Elu(v{n})" for n in range(8))
+    model = trtmend.model(f"g (float[4] x) => (float[4] y) {{ [by_stander] v0 = Sin(x)  {elus}  y = Neg(v8) }}")
+    attempts = trtmend.json("build", model, "--python", trtmend.stand_in("no-elu"))["retry"]["attempts"]
+    assert [(one["remedy"], one["result"], len(one["nodes"])) for one in attempts] == [
+        ("decompose", "other_error", 1),
+        ("decompose", "built", 8),
+    ]
+
+
 def test_a_retry_whose_engine_differs_does_not_count_as_built(trtmend):
     model = trtmend.model("g (float[4] x) => (float[4] y) { a = Sin(x)  [wave] b = Cos(a)  [gap] y = Sub(b, a) }")
     python = trtmend.stand_in("refuses-then-differs")

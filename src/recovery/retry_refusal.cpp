@@ -52,6 +52,19 @@ struct Refused {
         return signature.of(other.signature.of(error.text)) == signature.of(other.signature.of(other.error.text));
     }
 
+    /// Those of these nodes to whose kind the blame has moved on, for the same cause.
+    NodeNames whose_like_is_blamed(const std::vector<NodeRef>& nodes, const Refused& next) const {
+        NodeNames fresh = next.error.cause == error.cause && next.has_suspects ? next.blamed : NodeNames{};
+        std::erase_if(fresh, [&](const std::string& name) { return blamed.contains(name); });
+        const std::vector<size_t> alike = sites.ids_of(fresh, true);
+        NodeNames found;
+        for (const NodeRef& node : nodes) {
+            if (std::ranges::find_first_of(alike, sites.ids_of({node.name}, false)) != alike.end())
+                found.insert(node.name);
+        }
+        return found;
+    }
+
     Escalation escalation(const Remedy& remedy, const NodeNames& names, bool takes_their_like) const {
         return {&remedy, sites.ids_of(names, takes_their_like), error.text};
     }
@@ -173,10 +186,10 @@ private:
         const Refused& refused = *step.refused;
         const Refusal next = std::make_shared<Refused>(attempt);
         const bool is_same = next->has_error_of(refused);
+        // An error may also name a bystander, such as the first node of a fused group, wherever it is.
         const bool has_moved =
-            !next->blamed.empty() && std::ranges::none_of(next->blamed, [&](const std::string& name) {
-                return refused.blamed.contains(name) || !refused.sites.contains(name);
-            });
+            !std::ranges::includes(refused.blamed, next->blamed) &&
+            std::ranges::all_of(next->blamed, [&](const std::string& name) { return refused.sites.contains(name); });
         retry.result = is_same && !has_moved ? Retry::Result::SameError : Retry::Result::OtherError;
         if (retry.result == Retry::Result::SameError) return retry;
         retry.detail = next->error.text;
@@ -185,9 +198,12 @@ private:
                               next->plan.options.escalations.back().nodes.size();
         if (is_same && has_like) {
             steps_.push_back({step.refused, step.remedy, step.suspects, true});
-        } else {
-            plan_for(next);
+            return retry;
         }
+        plan_for(next);
+        // An error that quotes shapes has other words at each node.
+        const NodeNames again = refused.whose_like_is_blamed(retry.nodes, *next);
+        if (!step.takes_their_like && !again.empty()) steps_.push_back({step.refused, step.remedy, again, true});
         return retry;
     }
 

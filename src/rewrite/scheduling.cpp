@@ -36,6 +36,20 @@ std::optional<size_t> operand_behind_size(const Node& node, const Analysis& fact
 
 bool runs_as_loop(const Node& node) { return is_one_of(qualified_op(node), {"GRU", "LSTM", "Loop", "RNN", "Scan"}); }
 
+std::map<const Value*, const Node*> loops_behind(const Graph& graph) {
+    std::map<const Value*, const Node*> behind;
+    for (const Node* node : graph.nodes) {
+        const Node* loop = runs_as_loop(*node) ? node : nullptr;
+        if (loop == nullptr && (behind.empty() || node->is("Shape") || node->is("Size"))) continue;
+        for (const Value* input : values_read_by(*node)) {
+            if (loop == nullptr && behind.contains(input)) loop = behind[input];
+        }
+        if (loop == nullptr) continue;
+        for (const Value* output : node->outputs()) behind[output] = loop;
+    }
+    return behind;
+}
+
 bool add_fusion_barrier(Node& node, const Analysis& facts) {
     bool has_changed = false;
     for (Value* result : Values(node.outputs())) {

@@ -8,6 +8,8 @@ namespace trtmend {
 
 /// A Loop, a Scan or a recurrent layer, each of which TensorRT runs as a loop.
 bool runs_as_loop(const Node& node);
+/// For each value whose entries are computed from those of such a node, that node.
+std::map<const Value*, const Node*> loops_behind(const Graph& graph);
 
 /// Keeps the node's float results from being computed in one kernel with their readers. Returns whether it has any.
 bool add_fusion_barrier(Node& node, const Analysis& facts);

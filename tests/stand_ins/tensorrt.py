@@ -8,7 +8,7 @@ With "columns" a MatMul whose weights are square takes them transposed.
 With "branch" an engine with an If fails to run.
 With "crash" every run dies, and with "api" it raises.
 It builds nothing with "memory", and with "refuses" no Sub that is fused; "refuses-then-differs" is that and
-"always". With "strict-pins" it builds nothing with a pinned Gather.
+"always". With "strict-pins" it builds nothing with a pinned Gather, and with "no-elu" nothing with an Elu.
 With "race", every fortieth run is wrong, and with "profile" each in the second profile.
 With "slow-floats" an engine without int8 takes longer, and with "half-sums" a MatMul of halves is wrong.
 An engine with a Split is wrong with "wrong-split" and refused with "no-split".
@@ -156,6 +156,10 @@ class Builder:
             print("[TRT] [E] Error Code 1: Cuda Runtime (out of memory)", flush=True)
             return None
         for node in graph.node:
+            if FAULT == "no-elu" and node.op_type == "Elu":
+                words = f"{graph.node[0].name}: f32 dim{len(node.name)}x = elu({node.name})"
+                print(f"[TRT] [E] Error Code 1: Myelin (Error during shape inference of {words})", flush=True)
+                return None
             if FAULT.startswith("refuses") and node.op_type == "Sub" and node.input[0] not in outputs:
                 region = f"{{ForeignNode[{node.input[0]}...{node.name}]}}"
                 print(f"[TRT] [E] Could not find any implementation for node {region}.", flush=True)

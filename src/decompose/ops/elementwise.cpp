@@ -109,6 +109,12 @@ Values shrink(Recipe& r) {
     return {where(x < -gap, x + bias, where(x > gap, x - bias, 0))};
 }
 
+Values exponential_linear(Recipe& r) {
+    const Formula x = r.in(0);
+    // The Min keeps the branch that is not taken within the range of FP16.
+    return {where(x < 0, (x.op("Min", {x.like(0)}).op("Exp") - 1) * r.subject.real("alpha", 1), x)};
+}
+
 /// Before opset 12 these take no integers.
 Values extreme(Recipe& r) {
     Formula best = r.in(0);
@@ -129,6 +135,7 @@ Formula gelu(const Formula& x, bool approximates) {
 void add_elementwise_recipes(Decompositions& all) {
     all.add({"CastLike"}, [](Recipe& r) -> Values { return {r.in(0).to(r.in(1).type())}; });
     all.add({"Clip"}, clip);
+    all.add({"Elu"}, exponential_linear);
     all.add({"GreaterOrEqual", "LessOrEqual"}, compare_or_equal);
     all.add({"IsInf"}, is_infinite);
     all.add({"IsNaN"}, is_nan);

@@ -8,18 +8,11 @@ namespace {
 void detect_resize_after_loop(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("loop/no-dynamic-resize-after");
     if (limit == nullptr) return;
-    std::map<const Value*, Node*> loop_behind;
+    const auto loop_behind = loops_behind(in.model.graph);
     for (Node* node : in.model.graph.nodes) {
-        Node* loop = runs_as_loop(*node) ? node : nullptr;
-        if (loop == nullptr && (loop_behind.empty() || node->is("Shape") || node->is("Size"))) continue;
-        for (const Value* input : values_read_by(*node)) {
-            if (loop == nullptr && loop_behind.contains(input)) loop = loop_behind[input];
-        }
-        if (loop == nullptr) continue;
-        for (const Value* output : node->outputs()) loop_behind[output] = loop;
         if (node->is("Resize") && loop_behind.contains(node->input(0)) && !in.facts[node->input(0)].static_shape()) {
             faults.push_back(
-                {node, fmt::format("it has a dynamic shape, and follows {}", describe(*loop_behind[node->input(0)])),
+                {node, fmt::format("it has a dynamic shape, and follows {}", describe(*loop_behind.at(node->input(0)))),
                  limit});
         }
     }
