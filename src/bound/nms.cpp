@@ -70,8 +70,6 @@ Value* stored(Emitter& e, const Target& target, Value* x, const Shape& shape) {
     return e.op("ScatterElements", {e.expand_to(e.real(0), shape), own_rows, x});
 }
 
-bool gathers_for_each_pair(const Target& target) { return target.limit("gathers-again-for-each-pair") != nullptr; }
-
 Boxes stored(Emitter& e, const Target& target, const Boxes& boxes, Shape shape) {
     const Boxes rows = boxes.map([&](Value* x) { return e.unsqueeze(x, {0}); });
     shape.insert(shape.begin(), std::ssize(rows.parts));
@@ -172,7 +170,7 @@ std::pair<Value*, Value*> best_kept(Emitter& e, const NmsProblem& p, Value* kept
 /// `keep = candidate and no kept box before it overlaps it` has one fixed point, which is greedy NMS. It takes as many
 /// rounds as the longest chain of overlaps, and no sort.
 NmsResult by_fixed_point(Emitter& e, const Target& target, const NmsProblem& p, Boxes boxes, Value* keys) {
-    if (gathers_for_each_pair(target)) {
+    if (target.limit("gathers-again-for-each-pair") != nullptr) {
         boxes = stored(e, target, boxes, {p.batches, p.boxes});
         keys = stored(e, target, keys, {p.batches, p.classes, p.boxes});
     }

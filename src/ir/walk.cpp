@@ -175,6 +175,8 @@ bool is_quantized(const Node& node) {
 
 bool is_used(const Value* value) { return value != nullptr && (!value->uses.empty() || value->is_output()); }
 
+bool is_recurrent(const Node& node) { return is_one_of(qualified_op(node), {"GRU", "LSTM", "RNN"}); }
+
 bool is_random(const Node& node) {
     return node.op.starts_with("Random") || is_one_of(node.op, {"Bernoulli", "Multinomial"}) ||
            (node.is("Dropout") && node.input(2) != nullptr);

@@ -63,6 +63,8 @@ std::string describe(const Node& node);
 /// "Relu", or "com.microsoft.Gelu".
 std::string qualified_op(const Node& node);
 bool is_random(const Node& node);
+/// An LSTM, a GRU or an RNN.
+bool is_recurrent(const Node& node);
 /// Whether it keeps its first operand's entries in their order, and changes only the shape.
 bool is_view(const Node& node);
 /// Whether it makes, reads or computes with quantized tensors.

@@ -201,9 +201,10 @@ private:
             return retry;
         }
         plan_for(next);
+        if (step.takes_their_like) return retry;
         // An error that quotes shapes has other words at each node.
         const NodeNames again = refused.whose_like_is_blamed(retry.nodes, *next);
-        if (!step.takes_their_like && !again.empty()) steps_.push_back({step.refused, step.remedy, again, true});
+        if (!again.empty()) steps_.push_back({step.refused, step.remedy, again, true});
         return retry;
     }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
 
@@ -34,7 +33,7 @@ std::optional<size_t> operand_behind_size(const Node& node, const Analysis& fact
 
 }  // namespace
 
-bool runs_as_loop(const Node& node) { return is_one_of(qualified_op(node), {"GRU", "LSTM", "Loop", "RNN", "Scan"}); }
+bool runs_as_loop(const Node& node) { return is_recurrent(node) || node.is("Loop") || node.is("Scan"); }
 
 std::map<const Value*, const Node*> loops_behind(const Graph& graph) {
     std::map<const Value*, const Node*> behind;

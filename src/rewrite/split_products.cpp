@@ -82,13 +82,14 @@ void split_product(Node& node, SizeEstimates& sizes) {
     const int64_t groups = node.integer("group", 1);
     const auto weights = node.input(1)->constant();
     if ((node.is("Conv") && (groups == 1 || weights)) || (node.is("ConvTranspose") && groups == 1)) {
-        const bool takes_all_four =
-            node.is("Conv") && groups == 1 && weights && weights->dims.at(1) % channels_in_a_load != 0;
-        const Values left{a.low, a.low, a.high, a.high};
-        const Values right{b.low, b.high, b.low, b.high};
-        const int first = takes_all_four ? 0 : 1;
-        largest[0] = e.concat(Values(left.begin() + first, left.end()), 1);
-        largest[1] = e.concat(Values(right.begin() + first, right.end()), node.is("Conv") ? 1 : 0);
+        Values left{a.low, a.high, a.high};
+        Values right{b.high, b.low, b.high};
+        if (node.is("Conv") && groups == 1 && weights && weights->dims.at(1) % channels_in_a_load != 0) {
+            left.insert(left.begin(), a.low);
+            right.insert(right.begin(), b.low);
+        }
+        largest[0] = e.concat(left, 1);
+        largest[1] = e.concat(right, node.is("Conv") ? 1 : 0);
         if (groups > 1) largest[0] = e.gather(largest[0], e.ints(by_group(groups, weights.value().dims.at(1))), 1);
         replace_node(node, {product(largest)});
         return;

@@ -1,5 +1,4 @@
 #include <ranges>
-#include <set>
 
 #include "ir/walk.h"
 #include "rewrite/scheduling.h"
@@ -13,12 +12,12 @@ void detect_elu_between_loops(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("loop/no-elu-between");
     if (limit == nullptr || std::ranges::none_of(in.nodes, [](const Node* node) { return node->is("Elu"); })) return;
     const auto loop_behind = loops_behind(in.model.graph);
-    std::set<const Value*> reaching_a_loop;
+    ValueSet reaching_a_loop(in.model);
     const auto reaches_a_loop = [&](const Value* value) { return reaching_a_loop.contains(value); };
     for (const Node* node : in.model.graph.nodes | std::views::reverse) {
         if (!runs_as_loop(*node) && std::ranges::none_of(node->outputs(), reaches_a_loop)) continue;
         for (const Value* input : values_read_by(*node)) {
-            if (input != nullptr) reaching_a_loop.insert(input);
+            if (input != nullptr) reaching_a_loop.insert(*input);
         }
     }
     std::vector<Node*> elus;

@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
 #include "rewrite/opset.h"
@@ -12,12 +11,10 @@ namespace {
 constexpr int64_t longest_unrolled = 8;
 constexpr size_t lengths_operand = 4;
 
-bool is_recurrent(const Node* node) { return is_one_of(qualified_op(*node), {"GRU", "LSTM", "RNN"}); }
-
 /// Of a layer that runs forwards over whole sequences.
 std::optional<Expr> steps_of(const Node& node, const Analysis& facts) {
     const Facts& sequence = facts[node.input(0)];
-    if (!is_recurrent(&node) || node.text("direction", "forward") != "forward" || node.integer("layout", 0) != 0 ||
+    if (!is_recurrent(node) || node.text("direction", "forward") != "forward" || node.integer("layout", 0) != 0 ||
         node.input(lengths_operand) != nullptr || sequence.rank() != 3)
         return std::nullopt;
     return sequence.shape.value().front();
@@ -27,7 +24,7 @@ void detect_mixed_recurrences(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("loop/no-dynamic-recurrence-after-fixed");
     if (limit == nullptr) return;
     const auto& nodes = in.model.graph.nodes;
-    const auto first = std::ranges::find_if(nodes, is_recurrent);
+    const auto first = std::ranges::find_if(nodes, [](const Node* node) { return is_recurrent(*node); });
     if (first == nodes.end()) return;
     const auto fixed = steps_of(**first, in.facts);
     if (!fixed || fixed->constant().value_or(0) <= longest_unrolled) return;

@@ -31,7 +31,7 @@ void detect_widened_sequence(const Inspection& in, Faults& faults) {
     const Limit* limit = in.limit("widened-sequence");
     if (limit == nullptr) return;
     for (Node* node : in.nodes) {
-        if (is_one_of(qualified_op(*node), {"GRU", "LSTM", "RNN"}) && node->text("direction", "forward") == "forward" &&
+        if (is_recurrent(*node) && node->text("direction", "forward") == "forward" &&
             in.facts[node->input(0)].type == DataType::Float && is_widened(node->input(0), in.facts))
             faults.push_back({node, "its sequence comes straight from a Cast of 16-bit floats", limit});
     }
