@@ -236,7 +236,7 @@ ModelFile::ModelFile(fs::path path)
 
 ModelFile ModelFile::temporary(const Model& model, const fs::path& neighbour) {
     auto folder = neighbour.empty() ? std::make_shared<ScratchFolder>() : std::make_shared<ScratchFolder>(neighbour);
-    save_model(model, *folder / "model.onnx");
+    save_model(model, *folder / "model.onnx", neighbour.empty() ? largest_file_to_parse : largest_protobuf);
     ModelFile file(*folder / "model.onnx");
     file.folder_ = std::move(folder);
     return file;

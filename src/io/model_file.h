@@ -23,7 +23,7 @@ class ModelFile {
 public:
     explicit ModelFile(fs::path path);
     /// Saves the model and reads it back, so that a check of it covers the writing too. The file lies beside
-    /// `neighbour` or else in the temporary folder, and goes with the last copy.
+    /// `neighbour`, and goes with the last copy. Without one it is meant for ONNX Runtime alone.
     static ModelFile temporary(const Model& model, const fs::path& neighbour = {});
 
     /// A changed model under this one's path, although the file does not hold it.
@@ -45,6 +45,8 @@ private:
 };
 
 constexpr size_t largest_protobuf = 2'000'000'000;
+/// For a file that only ONNX Runtime reads. It maps external weights, and copies the others twice.
+constexpr size_t largest_file_to_parse = size_t{1} << 25U;
 
 /// Where save_model() puts the weights of a model that is too large for one file.
 fs::path external_data_path(const fs::path& model_path);

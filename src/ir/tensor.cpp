@@ -49,6 +49,19 @@ void append_real(std::string& bytes, DataType type, double value) {
     }
 }
 
+// Without the processor's own instruction, a model's weights take a second. Both versions give the same results.
+#ifdef __x86_64__
+[[gnu::target_clones("arch=x86-64-v3", "default")]]
+#endif
+std::string halves_of_floats(const Tensor& tensor) {
+    std::string bytes(tensor.size() * sizeof(_Float16), '\0');
+    for (size_t i = 0, count = tensor.size(); i < count; ++i) {
+        const auto half = static_cast<_Float16>(load<float>(tensor, i));
+        std::memcpy(&bytes[i * sizeof half], &half, sizeof half);
+    }
+    return bytes;
+}
+
 }  // namespace
 
 std::optional<int64_t> element_count(const Ints& dims) {
@@ -138,6 +151,7 @@ bool Tensor::has_infinity() const {
 Tensor Tensor::cast(DataType to) const {
     if (to == type) return *this;
     if (is_integer(type) && is_integer(to)) return of_integers(to, dims, integers());
+    if (type == DataType::Float && to == DataType::Float16) return {to, dims, Bytes::own(halves_of_floats(*this))};
     std::string converted;
     for (size_t i = 0, count = size(); i < count; ++i) append_real(converted, to, real_at(i));
     return {to, dims, Bytes::own(std::move(converted))};

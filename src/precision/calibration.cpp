@@ -47,6 +47,24 @@ std::vector<double> smoothing_for(const std::vector<double>& channels, std::vect
     return weights;
 }
 
+/// `x` has the shape of this activation, whose first product tells where the channels are. Null if it does not.
+Value* sums_by_channel(Emitter& e, Value* x, const Value& activation) {
+    for (const Use& use : activation.uses) {
+        const auto weights = sums_products(*use.node) ? weights_of(use.node->input(1)) : std::nullopt;
+        if (!weights || weights->dims.size() < 2 || use.index != 0) continue;
+        if (use.node->op.starts_with("Conv")) {
+            for (size_t axis = weights->dims.size(); axis-- > 2;)
+                x = e.reduce("ReduceSum", x, static_cast<int64_t>(axis), false);
+        } else if (use.node->is("MatMul") && weights->dims.size() == 2) {
+            x = e.reshape(x, {-1, weights->dims[0]});
+        } else if (!use.node->is("Gemm") || use.node->integer("transA", 0) != 0) {
+            continue;
+        }
+        return e.reduce("ReduceSum", x, 0, false);
+    }
+    return nullptr;
+}
+
 /// With the scales that clip nothing.
 Calibrations by_largest_magnitudes(const Model& model, const Values& activations, DataType type,
                                    const std::vector<Sample>& samples) {
@@ -93,7 +111,7 @@ Calibrations calibrate(const Model& model, const Values& activations, DataType t
     if (type != DataType::Int8) return found;
     Values finite = activations;
     std::erase_if(finite, [&](const Value* x) { return !found.contains(x->id); });
-    const auto squared_errors = [&](Emitter& e, Value* given) {
+    const auto errors_and_sums = [&](Emitter& e, Value* given) {
         const Calibration& own = found.at(given->id);
         Value* x = smoothed(e, given, own.smoothing);
         Values errors;
@@ -101,10 +119,14 @@ Calibrations calibrate(const Model& model, const Values& activations, DataType t
             Value* error = e.sub(x, rounded_to(type, e, x, {}, {own.scale * point}));
             errors.push_back(e.reshape(e.op("ReduceSumSquare", {error}), {1}));
         }
+        if (Value* sums = sums_by_channel(e, x, *given)) errors.push_back(sums);
         return e.concat(errors);
     };
-    for (const auto& [id, sums] : fold_gauges(model, finite, squared_errors, samples, Fold::Sum))
-        found[id].scale *= clipping_points.at(std::ranges::min_element(sums) - sums.begin());
+    for (const auto& [id, sums] : fold_gauges(model, finite, errors_and_sums, samples, Fold::Sum)) {
+        const auto errors_end = sums.begin() + clipping_points.size();
+        found[id].scale *= clipping_points.at(std::min_element(sums.begin(), errors_end) - sums.begin());
+        found[id].means.assign(errors_end, sums.end());
+    }
     return found;
 }
 

@@ -14,6 +14,8 @@ struct Calibration {
     /// Where a few channels are far larger than the rest, each is divided by its factor, and the weights that read it
     /// are multiplied by that. Empty otherwise.
     std::vector<double> smoothing;
+    /// In int8, the mean of each channel after the smoothing, times some factor.
+    std::vector<double> means;
 };
 
 /// By the id of an activation.

@@ -9,13 +9,13 @@
 #include "io/libonnx.h"
 #include "io/model_file.h"
 #include "ir/walk.h"
+#include "precision/blocks.h"
 #include "precision/gauges.h"
 #include "precision/half_sums.h"
 #include "precision/halves.h"
 #include "precision/products.h"
 #include "precision/quantizing.h"
 #include "rewrite/opset.h"
-#include "search/largest_subset.h"
 
 namespace trtmend {
 namespace {
@@ -24,16 +24,39 @@ using Reason = PrecisionChoice::Kept::Reason;
 using Ids = std::set<size_t>;
 
 constexpr size_t most_trials = 10;
+constexpr size_t most_estimated_trials = 4;
 /// Ranking a group loads the model once, so a large model gets fewer groups.
 constexpr size_t bytes_to_rank = size_t{1} << 32U;
 constexpr size_t fewest_groups = 12;
 constexpr size_t most_groups = 48;
+/// A search that halves stretches needs about a fifth as many runs as a ranking.
+constexpr size_t fewest_runs = 8;
 constexpr int opset_of_half_scales = 19;
 
 /// Any other convolution is a matrix product in disguise.
 bool has_overlapping_windows(const Node& node) {
     const auto weights = node.is("Conv") ? weights_of(node.input(1)) : std::nullopt;
     return weights && weights->dims.size() > 2 && weights->dims[2] > node.integers("strides", {1}).at(0);
+}
+
+/// Joins neighbours until they have so many members.
+std::vector<Ids> joined_up_to(size_t size, const std::vector<Ids>& blocks) {
+    std::vector<Ids> groups;
+    for (const Ids& block : blocks) {
+        if (groups.empty() || groups.back().size() >= size) groups.emplace_back();
+        groups.back().insert(block.begin(), block.end());
+    }
+    return groups;
+}
+
+/// Ranks each group by the error that it causes alone, and takes as many as pass.
+Subset by_ranking(size_t count, const CostlyItems& groups) {
+    std::vector<double> errors(count);
+    for (size_t i = 0; i < count; ++i) errors[i] = groups.error_of({i});
+    std::vector<size_t> ranked(count);
+    std::iota(ranked.begin(), ranked.end(), 0);
+    std::ranges::stable_sort(ranked, {}, [&](size_t index) { return errors[index]; });
+    return largest_subset(ranked, [&](const Ids& some) { return groups.try_out(some).passes; }, most_trials);
 }
 
 /// Finds the products that can take one type, and gives it to them.
@@ -54,10 +77,12 @@ public:
         }
         Ids chosen;
         for (const Node* node : products_) chosen.insert(node->id);
-        const auto passes = [&] { return trials.passes(trial_model(chosen, precision), precision); };
+        const auto try_all = [&] { return trials.try_out(trial_model(chosen, precision), precision); };
         const bool needs_trial = !wishes_.skips_trials && (quantizes() || !wishes_.is_judged_on_engine) &&
                                  !std::ranges::all_of(products_, [&](const Node* node) { return is_ordered(*node); });
-        if (needs_trial && !passes() && !(widen_sums(chosen) && passes())) chosen = take_back(precision, trials);
+        BudgetTrial trial = needs_trial ? try_all() : BudgetTrial{.passes = true};
+        if (!trial.passes && widen_sums(chosen)) trial = try_all();
+        if (!trial.passes) chosen = take_back(precision, trials, trial.share);
         result_.products = chosen.size();
         result_.wide_sums = std::ranges::count_if(chosen, [&](size_t id) { return wide_sums_.contains(id); });
         auto converted = rewritten(chosen, precision);
@@ -91,50 +116,44 @@ private:
         result_.kept.push_back({display_name(node), node.op, reason});
     }
 
-    /// In the order of the graph. The products of an attention go together, and so do neighbours in a large model.
-    std::vector<Ids> groups_to_rank() const {
-        const size_t most = std::clamp(bytes_to_rank / (bytes_on_disk(*model_) + 1), fewest_groups, most_groups);
-        const size_t size = (products_.size() + most - 1) / most;
-        std::vector<Ids> groups;
-        for (const Node* node : products_) {
-            if (is_ordered(*node)) continue;
-            const Node* partner = partner_in_attention(*node);
-            const auto own = std::ranges::find_if(
-                groups, [&](const Ids& ids) { return partner != nullptr && ids.contains(partner->id); });
-            if (own == groups.end() && (groups.empty() || groups.back().size() >= size)) {
-                groups.push_back({node->id});
-            } else {
-                (own != groups.end() ? *own : groups.back()).insert(node->id);
-            }
+    /// Returns the products that stay converted, which are those that move the outputs least. All of them have taken
+    /// `share` of the budget.
+    Ids take_back(const Precision& precision, const PrecisionTrials& trials, double share) {
+        Ids ordered;
+        std::vector<Node*> free;
+        for (Node* node : products_) {
+            if (is_ordered(*node)) ordered.insert(node->id);
+            if (!is_ordered(*node)) free.push_back(node);
         }
-        return groups;
-    }
-
-    /// Returns the products that stay converted, which are those that move the outputs least.
-    Ids take_back(const Precision& precision, const PrecisionTrials& trials) {
-        const std::vector<Ids> groups = groups_to_rank();
-        std::vector<double> errors;
-        errors.reserve(groups.size());
-        for (const Ids& group : groups) errors.push_back(trials.error_of(trial_model(group, precision), precision));
-        std::vector<size_t> ranked(groups.size());
-        std::iota(ranked.begin(), ranked.end(), 0);
-        std::ranges::stable_sort(ranked, {}, [&](size_t index) { return errors[index]; });
-
+        std::vector<Ids> groups = blocks_of(free, facts_, quantizes());
         const auto members_of = [&](const auto& indices, Ids ids) {
             for (const size_t index : indices) ids.insert(groups[index].begin(), groups[index].end());
             return ids;
         };
-        Ids ordered;
-        for (const Node* node : products_) {
-            if (is_ordered(*node)) ordered.insert(node->id);
+        CostlyItems items{.error_of =
+                              [&](const Ids& some) {
+                                  return trials.error_of(trial_model(members_of(some, {}), precision), precision);
+                              },
+                          .try_out =
+                              [&](const Ids& some) {
+                                  return trials.try_out(trial_model(members_of(some, ordered), precision), precision);
+                              }};
+        for (const Ids& group : groups) items.worth.push_back(group.size());
+        const size_t affordable = bytes_to_rank / (bytes_on_disk(*model_) + 1);
+        const size_t most = std::clamp(affordable, fewest_groups, most_groups);
+        // Each change of type between convolutions costs a kernel, so they are quantized in stretches. A matrix product
+        // pays for its own quantizer anyway, and what half precision loses is mostly the fault of a few products.
+        const bool wants_stretches = quantizes() && 2 * std::ranges::count(free, "Conv", &Node::op) > std::ssize(free);
+        auto subset = wants_stretches ? fill_error_budget(items, share, std::max(fewest_runs, affordable / 5),
+                                                          most_estimated_trials)
+                                      : std::nullopt;
+        if (!subset) {
+            groups = joined_up_to((free.size() + most - 1) / most, groups);
+            subset = by_ranking(groups.size(), items);
         }
-        const auto passes_with = [&](const Ids& indices) {
-            return trials.passes(trial_model(members_of(indices, ordered), precision), precision);
-        };
-        const auto [chosen, rejected, untried] = largest_subset(ranked, passes_with, most_trials);
-        for (const size_t id : members_of(rejected, {})) keep(model_->node(id), Reason::Error);
-        for (const size_t id : members_of(untried, {})) keep(model_->node(id), Reason::Untried);
-        return members_of(chosen, ordered);
+        for (const size_t id : members_of(subset->rejected, {})) keep(model_->node(id), Reason::Error);
+        for (const size_t id : members_of(subset->untried, {})) keep(model_->node(id), Reason::Untried);
+        return members_of(subset->chosen, ordered);
     }
 
     ModelFile trial_model(const Ids& products, const Precision& precision) const {
@@ -192,6 +211,7 @@ private:
             if (!is_calibrated) keep(*node, Reason::Range);
             return !is_calibrated;
         });
+        if (result_.type != DataType::Int4) weights_ = scale_weights(products_, result_.type, calibrations_);
     }
 
     void plan_halves(const std::vector<Sample>& samples, bool heeds_ranges, const Precision& precision) {
@@ -245,7 +265,7 @@ private:
     std::unique_ptr<Model> rewritten(const Ids& products, const Precision& precision) const {
         auto copy = model_->clone();
         if (quantizes()) {
-            quantize(*copy, result_.type, products, calibrations_);
+            quantize(*copy, result_.type, products, calibrations_, weights_);
         } else {
             compute_in_half(*copy, result_.type, {products, light_, wide_sums_});
         }
@@ -273,6 +293,7 @@ private:
     Ids light_;
     Ids wide_sums_;
     Calibrations calibrations_;
+    WeightScales weights_;
     PrecisionChoice result_;
 };
 

@@ -7,6 +7,7 @@
 #include "io/inputs.h"
 #include "io/model_file.h"
 #include "precision/layer_types.h"
+#include "search/error_budget.h"
 #include "trtmend/precision.h"
 #include "trtmend/target.h"
 
@@ -21,7 +22,7 @@ std::unique_ptr<Model> in_opset_for(const Precision& precision, const Target& ta
 /// Each takes a converted model and its precision.
 struct PrecisionTrials {
     /// Whether it is close enough to the original.
-    std::function<bool(const ModelFile&, const Precision&)> passes;
+    std::function<BudgetTrial(const ModelFile&, const Precision&)> try_out;
     /// How far it moves the outputs, by one quick run.
     std::function<double(const ModelFile&, const Precision&)> error_of;
 };

@@ -1,6 +1,7 @@
 #include "precision/gauges.h"
 
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/error.h"
@@ -25,9 +26,12 @@ Readings fold_gauges(const Model& model, const Values& values, const Gauge& gaug
     for (const Value* value : values) ids.insert(value->id);
     if (ids.empty()) return {};
     const auto copy = model.clone();
-    for (Value* value : own_values(copy->graph)) {
+    // ONNX Runtime works towards the last node first. With the first tensor's gauge there, each tensor is read as soon
+    // as it exists, and need not be kept until the end.
+    const Values all = own_values(copy->graph);
+    for (Value* value : all | std::views::reverse) {
         if (!ids.contains(value->id)) continue;
-        Emitter e = value->producer != nullptr ? Emitter::after(*value->producer) : Emitter::at_start(copy->graph);
+        Emitter e = Emitter::at_end(copy->graph);
         Value* reading = gauge(e, value);
         reading->name = output_for(value->id);
         reading->declared.set(DataType::Float);
@@ -36,7 +40,7 @@ Readings fold_gauges(const Model& model, const Values& values, const Gauge& gaug
     prepare_for_runtime(*copy);
     finish_editing(*copy);
     const ScratchFolder scratch;
-    save_model(*copy, scratch / "gauged.onnx");
+    save_model(*copy, scratch / "gauged.onnx", largest_file_to_parse);
 
     OrtRunner session(scratch / "gauged.onnx", Optimize::No);
     Readings readings;

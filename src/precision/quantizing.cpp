@@ -17,40 +17,14 @@ constexpr int64_t fp8_channels = 16;
 constexpr int64_t int4_block = 64;
 constexpr double largest_int4 = 7;
 
-size_t output_axis(const Node& product) { return product.is("Conv") || product.integer("transB", 0) != 0 ? 0 : 1; }
-
-/// A scale must be a positive, normal float, also for a channel that was pruned.
-void keep_positive(std::vector<double>& scales) {
-    const double least = std::max(std::ranges::max(scales) * 1e-6, 1e-20);
-    for (double& scale : scales) scale = std::max(scale, least);
-}
-
-/// With each row times its factor.
-Tensor scaled_rows(const Tensor& matrix, const std::vector<double>& factors) {
-    std::vector<double> values(matrix.size());
-    for (size_t i = 0; i < values.size(); ++i) values[i] = matrix.real_at(i) * factors[i / matrix.dims[1]];
-    return Tensor::of_reals(matrix.type, matrix.dims, values);
-}
-
-Value* rounded_weights(Emitter& e, Node& product, DataType type, const std::vector<double>& smoothing) {
-    Tensor weights = weights_of(product.input(1)).value();
-    if (!smoothing.empty()) weights = scaled_rows(weights, smoothing);
-    const size_t axis = output_axis(product);
-    // TensorRT-RTX 1.6 forgets a single scale for the FP8 weights of a convolution.
-    const bool is_by_channel = type == DataType::Int8 || product.is("Conv");
-    const int64_t channels = is_by_channel ? weights.dims[axis] : 1;
-    const size_t stride = volume(to_shape(weights.dims), axis + 1).offset();
-    std::vector<double> scales(channels);
-    for (size_t i = 0, count = weights.size(); i < count; ++i) {
-        double& scale = scales[i / stride % channels];
-        scale = std::max(scale, std::abs(weights.real_at(i)) / largest_step(type));
-    }
-    keep_positive(scales);
+Value* rounded_weights(Emitter& e, Node& product, DataType type, const ScaledWeights& own) {
+    const Ints dims = weights_of(product.input(1)).value().dims;
     // TensorRT 8 does not take the kernel's shape from computed weights.
-    if (product.is("Conv")) product.set("kernel_shape", Ints(weights.dims.begin() + 2, weights.dims.end()));
-    Value* stored = smoothing.empty() ? source_of_copy(product.input(1)) : e.constant(weights);
-    if (!is_by_channel) return rounded_to(type, e, stored, {}, scales);
-    return rounded_to(type, e, stored, {channels}, scales, {{"axis", static_cast<int64_t>(axis)}});
+    if (product.is("Conv")) product.set("kernel_shape", Ints(dims.begin() + 2, dims.end()));
+    Value* stored = own.changed ? e.constant(*own.changed) : source_of_copy(product.input(1));
+    if (type != DataType::Int8 && !product.is("Conv")) return rounded_to(type, e, stored, {}, own.scales);
+    return rounded_to(type, e, stored, {std::ssize(own.scales)}, own.scales,
+                      {{"axis", static_cast<int64_t>(output_axis(product))}});
 }
 
 Value* weights_in_blocks(Emitter& e, const Node& product) {
@@ -76,10 +50,11 @@ Value* weights_in_blocks(Emitter& e, const Node& product) {
                 {{"axis", static_cast<int64_t>(axis)}, {"block_size", int4_block}});
 }
 
-Value* quantized_operand(Emitter& e, Node& product, size_t operand, DataType type, const Calibrations& calibrations) {
+Value* quantized_operand(Emitter& e, Node& product, size_t operand, DataType type, const Calibrations& calibrations,
+                         const WeightScales& weights) {
     Value* x = product.input(operand);
     if (type == DataType::Int4) return operand == 0 ? x : weights_in_blocks(e, product);
-    if (weights_of(x)) return rounded_weights(e, product, type, calibrations.at(product.input(0)->id).smoothing);
+    if (weights_of(x)) return rounded_weights(e, product, type, weights.at(product.id));
     const Calibration& own = calibrations.at(x->id);
     return rounded_to(type, e, smoothed(e, x, own.smoothing), {}, {own.scale});
 }
@@ -109,7 +84,8 @@ Values activations_of(const std::vector<Node*>& products, DataType type) {
     return activations;
 }
 
-void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations) {
+void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations,
+              const WeightScales& weights) {
     const auto is_chosen = [&](const Node* node) { return node != nullptr && products.contains(node->id); };
     std::map<const Value*, Value*> twins;
     for (Node* node : all_nodes(model.graph)) {
@@ -117,7 +93,8 @@ void quantize(Model& model, DataType type, const std::set<size_t>& products, con
         for (size_t i = is_chosen(node) ? 2 : 0; i-- > 0;) {
             Value* x = node->input(i);
             Emitter e(*node);
-            if (!twins.contains(x) || weights_of(x)) twins[x] = quantized_operand(e, *node, i, type, calibrations);
+            if (!twins.contains(x) || weights_of(x))
+                twins[x] = quantized_operand(e, *node, i, type, calibrations, weights);
             node->set_input(i, twins[x]);
         }
         // TensorRT fuses a residual into a convolution only if that is quantized too.

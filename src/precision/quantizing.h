@@ -4,7 +4,7 @@
 #include <set>
 
 #include "analysis/analysis.h"
-#include "precision/calibration.h"
+#include "precision/weight_rounding.h"
 #include "rewrite/emitter.h"
 
 // Quantization as TensorRT wants it, symmetric and before each operand of a product.
@@ -22,6 +22,7 @@ bool can_quantize(const Node& node, const Analysis& facts, DataType type);
 Values activations_of(const std::vector<Node*>& products, DataType type);
 
 /// `products` are ids.
-void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations);
+void quantize(Model& model, DataType type, const std::set<size_t>& products, const Calibrations& calibrations,
+              const WeightScales& weights);
 
 }  // namespace trtmend

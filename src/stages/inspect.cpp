@@ -97,7 +97,7 @@ std::optional<Finding> failure_to_run(const Baseline& baseline) {
     }
     const Seconds time_limit = std::max(source.request.verify_options.time_budget, shortest_time_limit);
     const Sample sample = source.samples.empty() ? usual_input(baseline.space, baseline.profile()) : source.samples[0];
-    const RunResult result = reference.run(sample, time_limit, false);
+    const RunResult result = reference.run(sample, time_limit, !source.samples.empty());
     const bool has_died = result.failure.starts_with("ONNX Runtime ");
     if (result.ok() || has_died || sample.inputs.size() < source.model().inputs().size() ||
         (source.samples.empty() && !fails_only_for_sizes(baseline.space, result.failure)))

@@ -36,14 +36,20 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
     // The ranges inside a Loop or an If are not measured.
     const bool hides_ranges = wide && source.model().graph_count() > 1;
     size_t trials = 0;
-    const auto passes = [&](const ModelFile& file, const Precision& precision) {
+    const auto try_out = [&](const ModelFile& file, const Precision& precision) {
         source.step(fmt::format("choosing what can be {}: trial {}", precision.text(), ++trials));
-        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance, precision);
+        // Beside a quantized type, a GPU's own rounding is nothing. Without it, the last verification needs the same
+        // noisy runs of the original as the trials, and finds them done.
+        const bool is_quantized = precision.quantized().has_value();
+        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance,
+                                   is_quantized ? source.request.precision : precision);
         Candidate candidate = *trial;
-        candidate.tolerance.arithmetic.is_on_gpu = true;
+        candidate.tolerance.arithmetic.is_on_gpu = !is_quantized;
         candidate.tolerance.budget = {Budget::of(source.request.precision).level,
                                       part_for_trials(precision, plan.target), candidate.tolerance.limits};
-        return verifier.passes(candidate, tuning) && (!hides_ranges || verifier.stays_finite(candidate, *wide));
+        const BudgetTrial result = verifier.try_out(candidate, tuning);
+        const bool overflows = result.passes && hides_ranges && !verifier.stays_finite(candidate, *wide);
+        return overflows ? BudgetTrial{false, INFINITY} : result;
     };
     size_t ranked = 0;
     const auto error_of = [&](const ModelFile& file, const Precision& precision) {
@@ -53,7 +59,7 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
     };
     const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named,    source.cached_scales,
                                  plan.keeps_attention_unquantized,  plan.is_judged_on_engine, plan.is_scout};
-    return convert_precision(model, source.request.precision, plan.target, tuning, wide, {passes, error_of}, wishes);
+    return convert_precision(model, source.request.precision, plan.target, tuning, wide, {try_out, error_of}, wishes);
 }
 
 /// The conversion renames nodes, so a fault that was left open is known again only by its kind.

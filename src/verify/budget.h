@@ -39,4 +39,10 @@ ErrorLimits parse_error_limits(std::string_view text);
 double limit_of(Measure measure, const Budget& budget);
 std::vector<Figure> figures_of(const std::string& output, const Measurements& measured, const Budget& budget);
 
+struct BudgetTrial {
+    bool passes = false;
+    /// How much of the budget the error takes. It is infinite if the trial has failed for another reason.
+    double share = 0;
+};
+
 }  // namespace trtmend

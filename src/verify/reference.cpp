@@ -87,7 +87,7 @@ RunResult Reference::run_with_noise(const Sample& sample, const NoiseSettings& s
         if (half) emulate_halves(*model, *half);
         prepare_for_runtime(*model);
         add_noise(*model);
-        save_model(*model, scratch_ / "noisy.onnx");
+        save_model(*model, scratch_ / "noisy.onnx", largest_file_to_parse);
         noisy_ = std::make_unique<OrtRunner>(scratch_ / "noisy.onnx", Optimize::No, bytes_);
     }
     Tensors inputs = sample.inputs;

@@ -54,7 +54,7 @@ fs::path runnable(const ModelFile& file, const fs::path& copy, std::optional<Dat
     const bool has_linked_data = loaded->source_files.size() > 1 && std::ranges::any_of(loaded->source_files, is_link);
     const bool is_in_file = !is_text_model(file.path()) && !file.has_edits();
     if (!prepare_for_runtime(*loaded) && is_in_file && !has_linked_data && !half) return file.path();
-    save_model(*loaded, copy);
+    save_model(*loaded, copy, largest_file_to_parse);
     return copy;
 }
 

@@ -237,14 +237,21 @@ double Verifier::error_on(const Candidate& candidate, const Sample& sample) {
     return worst;
 }
 
-bool Verifier::passes(const Candidate& candidate, const std::vector<Sample>& samples) {
-    if (obstacle(candidate)) return false;
+BudgetTrial Verifier::try_out(const Candidate& candidate, const std::vector<Sample>& samples) {
+    if (obstacle(candidate)) return {false, INFINITY};
     Comparison comparison(reference_, candidate);
     compare_on_realistic(comparison, samples, Source::Given);
     comparison.check_budget();
     const Verification result = comparison.conclude();
-    return result.verdict != Verification::Verdict::Different && result.given > 0 &&
-           std::ranges::count(result.unverified, Unverified::Reason::Unstable, &Unverified::reason) == 0;
+    const bool passes = result.verdict != Verification::Verdict::Different && result.given > 0 &&
+                        std::ranges::count(result.unverified, Unverified::Reason::Unstable, &Unverified::reason) == 0;
+    if (!passes && !result.is_over_budget()) return {false, INFINITY};
+    double share = 0;
+    for (const Figure& figure : result.figures) {
+        // A rate beyond its limit that breaks no budget rests on too few decisions.
+        if (figure.is_over_budget || figure.value < figure.limit) share = std::max(share, figure.value / figure.limit);
+    }
+    return {passes, share};
 }
 
 Verification Verifier::verify(const Candidate& candidate, const InputSpace& space, const Profile& range,

@@ -36,7 +36,7 @@ public:
     Verification verify(const ModelFile& model, const Precision& asked, const InputSpace& space, const Profile& range,
                         const std::vector<Sample>& given);
     /// Whether it is faithful and within its budget on these inputs, which have different origins.
-    bool passes(const Candidate& candidate, const std::vector<Sample>& samples);
+    BudgetTrial try_out(const Candidate& candidate, const std::vector<Sample>& samples);
     /// Whether each output is finite where the original's is.
     bool stays_finite(const Candidate& candidate, const std::vector<Sample>& samples);
     /// The error of the worst channel of any output, against its spread. It excuses no tie, and so needs one run.
