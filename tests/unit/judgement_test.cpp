@@ -61,6 +61,21 @@ TEST(Dense, OneEntryMayBeFurtherOffThanAllTogether) {
     EXPECT_THAT(mismatch(ramp(0, 0), ramp(1e-3, 1e-3), ramp(4e-3, 4e-3)), HasSubstr("as a whole"));
 }
 
+TEST(Dense, AnEntryTakesTheNoiseOfARowThatMovesFarMoreThanTheOthers) {
+    constexpr size_t width = 64;
+    // The noise leaves the first entry of each row nearly in place.
+    const auto tokens = [](double first_row, double other_rows, double first_entry = 0) {
+        std::vector<double> values(16 * width);
+        for (size_t i = 0; i < values.size(); ++i)
+            values[i] = std::sin(i) + (i % width == 0 ? other_rows / 100 : i < width ? first_row : other_rows);
+        values[0] += first_entry;
+        return Tensors{{"y", floats({16, width}, values)}};
+    };
+    EXPECT_THAT(mismatch(tokens(0, 0), tokens(0.1, 1e-3), tokens(0, 0, 0.05)), IsEmpty());
+    EXPECT_THAT(mismatch(tokens(0, 0), tokens(0.1, 1e-3), tokens(0, 0, 0.3)), HasSubstr("at [0,0]"));
+    EXPECT_THAT(mismatch(tokens(0, 0), tokens(0.1, 0.1), tokens(0, 0, 0.05)), HasSubstr("at [0,0]"));
+}
+
 TEST(Dense, LouderRunsTellTheNoiseWhereTheCalmOnesChangeTheShape) {
     const Tensors expected = vector_of({1, 2, 3, 4});
     const auto noisy = [](const NoiseSettings& noise) {

@@ -9,6 +9,9 @@ namespace trtmend {
 namespace {
 
 constexpr double fewest_moved = 8;
+/// Shorter rows are often records, such as a box with its score, and longer ones the features of one token.
+constexpr int64_t shortest_row = 64;
+constexpr double unsteady_factor = 8;
 /// The variance of the binary logarithm that chance alone gives the larger of two draws.
 constexpr double variance_by_chance = 1.2;
 
@@ -27,6 +30,21 @@ struct Pool {
                 static_cast<float>(logarithms.variance() * (1 + (2 / std::sqrt(logarithms.count))))};
     }
 };
+
+/// A token on the edge between two states moves far and as a whole. The few runs move it in nearly one direction, so an
+/// entry that they leave in place may well move with other rounding.
+void raise_unsteady_rows(size_t length, const std::vector<float>& noise, std::vector<float>& pooled) {
+    std::vector<double> rows;
+    for (auto first = noise.begin(); first != noise.end(); first += static_cast<std::ptrdiff_t>(length))
+        rows.push_back(median({first, first + static_cast<std::ptrdiff_t>(length)}));
+    std::vector<double> moved = rows;
+    std::erase(moved, 0.0);
+    const double usual = median(std::move(moved));
+    for (size_t i = 0; i < noise.size(); ++i) {
+        const double own = rows[i / length];
+        if (own > unsteady_factor * usual) pooled[i] = std::max(pooled[i], static_cast<float>(own / 2));
+    }
+}
 
 }  // namespace
 
@@ -52,6 +70,7 @@ std::vector<float> pooled_noise(const Ints& dims, const std::vector<float>& nois
             pooled[entry] = pools[slice].noise;
         });
     }
+    if (dims.size() > 1 && dims.back() >= shortest_row) raise_unsteady_rows(dims.back(), noise, pooled);
     return pooled;
 }
 
