@@ -129,6 +129,40 @@ def test_the_projections_of_an_attention_become_one_product(trtmend, more, produ
     assert (speedups, operators["MatMul"], operators["Split"]) == ({"merge-projections": 1}, products, 1)
 
 
+@pytest.mark.parametrize(
+    ("keys", "outputs", "places"),
+    [
+        ("k = Mul(root, turned)", "", 1),
+        ("k = Mul(turned, by_channel)", "", 0),
+        ("k = Mul(turned, root)", ", float[2,16,8] k", 0),
+    ],
+)
+def test_a_scale_of_the_keys_joins_that_of_the_queries(trtmend, keys, outputs, places):
+    text = f"""g (float[2,8,16] x) => (float[2,8,16] y{outputs}) <float[1] root = {{0.5}}> {{
+        q = Mul(x, root)  rows = MatMul(x, w)  turned = Transpose <perm = [0,2,1]> (rows)  {keys}
+        scores = MatMul(q, k)  soft = Softmax(scores)  y = MatMul(soft, x) }}"""
+    prepared(trtmend, text, (2, 8, 16), w=(16, 16), by_channel=(16, 1))
+    speedups, operators = applied(trtmend)
+    assert (speedups.get("join-scales", 0), operators["Mul"]) == (places, 2 - places)
+
+
+@pytest.mark.parametrize(
+    ("activation", "opset", "places"),
+    [
+        ("s = Sigmoid(h)  a = Mul(h, s)", 17, 3),
+        ("s = Sigmoid(h)  a = Mul(h, s)", 11, 3),
+        ("s = Mul(h, slopes)  a = Sigmoid(s)", 17, 1),
+    ],
+)
+def test_the_activations_of_a_squeeze_and_excitation_stay_with_their_products(trtmend, activation, opset, places):
+    text = f"""g (float[2,32,4,4] x) => (float[2,32,4,4] y) {{
+        mean = GlobalAveragePool(x)  h = Conv(mean, down)  {activation}  e = Conv(a, up)  gate = Sigmoid(e)
+        y = Mul(x, gate) }}"""
+    prepared(trtmend, text, (2, 32, 4, 4), opset, down=(24, 32, 1, 1), up=(32, 24, 1, 1), slopes=(24, 1, 1))
+    speedups, operators = applied(trtmend)
+    assert (speedups["attach-activations"], operators["Unsqueeze"]) == (places, 2)
+
+
 def feed_forward(trtmend, activation, batch=2, opset=17):
     text = f"""g (float[{batch},8,32] x) => (float[{batch},8,32] y)
         <float root = {{1.4142135}}, float inverse = {{0.70710678}}, float one = {{1}}, float half = {{0.5}}> {{

@@ -77,7 +77,7 @@ public:
         }
         Ids chosen;
         for (const Node* node : products_) chosen.insert(node->id);
-        const auto try_all = [&] { return trials.try_out(trial_model(chosen, precision), precision); };
+        const auto try_all = [&] { return try_out(chosen, precision, trials); };
         const bool needs_trial = !wishes_.skips_trials && (quantizes() || !wishes_.is_judged_on_engine) &&
                                  !std::ranges::all_of(products_, [&](const Node* node) { return is_ordered(*node); });
         BudgetTrial trial = needs_trial ? try_all() : BudgetTrial{.passes = true};
@@ -130,14 +130,12 @@ private:
             for (const size_t index : indices) ids.insert(groups[index].begin(), groups[index].end());
             return ids;
         };
-        CostlyItems items{.error_of =
-                              [&](const Ids& some) {
-                                  return trials.error_of(trial_model(members_of(some, {}), precision), precision);
-                              },
-                          .try_out =
-                              [&](const Ids& some) {
-                                  return trials.try_out(trial_model(members_of(some, ordered), precision), precision);
-                              }};
+        CostlyItems items{
+            .error_of =
+                [&](const Ids& some) {
+                    return trials.error_of(trial_model(members_of(some, {}), precision), precision);
+                },
+            .try_out = [&](const Ids& some) { return try_out(members_of(some, ordered), precision, trials); }};
         for (const Ids& group : groups) items.worth.push_back(group.size());
         const size_t affordable = bytes_to_rank / (bytes_on_disk(*model_) + 1);
         const size_t most = std::clamp(affordable, fewest_groups, most_groups);
@@ -154,6 +152,15 @@ private:
         for (const size_t id : members_of(subset->rejected, {})) keep(model_->node(id), Reason::Error);
         for (const size_t id : members_of(subset->untried, {})) keep(model_->node(id), Reason::Untried);
         return members_of(subset->chosen, ordered);
+    }
+
+    BudgetTrial try_out(const Ids& products, const Precision& precision, const PrecisionTrials& trials) const {
+        const BudgetTrial trial = trials.try_out(trial_model(products, precision), precision);
+        // Where rounding turns decisions, a model may pass with a GPU's sums by luck, and fail without them.
+        const bool has_other_sums = trial.passes && result_.type == DataType::Float16 && !precision.quantized();
+        if (!has_other_sums || trials.verifies(ModelFile::temporary(*rewritten(products, precision)), precision))
+            return trial;
+        return {false, INFINITY};
     }
 
     ModelFile trial_model(const Ids& products, const Precision& precision) const {

@@ -23,6 +23,8 @@ std::unique_ptr<Model> in_opset_for(const Precision& precision, const Target& ta
 struct PrecisionTrials {
     /// Whether it is close enough to the original.
     std::function<BudgetTrial(const ModelFile&, const Precision&)> try_out;
+    /// Whether the comparison that follows the choice will accept it, with none of a GPU's rounding.
+    std::function<bool(const ModelFile&, const Precision&)> verifies;
     /// How far it moves the outputs, by one quick run.
     std::function<double(const ModelFile&, const Precision&)> error_of;
 };

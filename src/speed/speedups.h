@@ -14,7 +14,9 @@ namespace trtmend {
 size_t fold_constant_work(Model& model, const Analysis& facts);
 size_t fold_scales(Model& model, const Analysis& facts);
 size_t pack_strides(Model& model, const Analysis& facts);
+size_t join_scales(Model& model, const Analysis& facts);
 size_t merge_projections(Model& model, const Analysis& facts);
+size_t attach_activations(Model& model, const Analysis& facts);
 size_t approximate_gelu(Model& model, const Analysis& facts);
 /// This one comes last, and pays only at some sizes.
 size_t spread_sums(Model& model, const Profile& profile);
@@ -32,7 +34,9 @@ constexpr std::array speedups{
     Speedup{"fold-constants", fold_constant_work},
     Speedup{"fold-scales", fold_scales},
     Speedup{"pack-strides", pack_strides},
+    Speedup{"join-scales", join_scales},
     Speedup{"merge-projections", merge_projections},
+    Speedup{"attach-activations", attach_activations},
     Speedup{"approximate-gelu", approximate_gelu, true},
 };
 

@@ -51,6 +51,10 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
         const bool overflows = result.passes && hides_ranges && !verifier.stays_finite(candidate, *wide);
         return overflows ? BudgetTrial{false, INFINITY} : result;
     };
+    const auto verifies = [&](const ModelFile& file, const Precision& precision) {
+        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance, precision);
+        return verifier.try_out(*trial, tuning).passes;
+    };
     size_t ranked = 0;
     const auto error_of = [&](const ModelFile& file, const Precision& precision) {
         source.step(fmt::format("ranking what can be {}: group {}", precision.text(), ++ranked));
@@ -59,7 +63,8 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
     };
     const PrecisionWishes wishes{LayerTypes(source.request.layers), source.only_for_named,    source.cached_scales,
                                  plan.keeps_attention_unquantized,  plan.is_judged_on_engine, plan.is_scout};
-    return convert_precision(model, source.request.precision, plan.target, tuning, wide, {try_out, error_of}, wishes);
+    return convert_precision(model, source.request.precision, plan.target, tuning, wide, {try_out, verifies, error_of},
+                             wishes);
 }
 
 /// The conversion renames nodes, so a fault that was left open is known again only by its kind.
