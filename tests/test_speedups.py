@@ -130,6 +130,31 @@ def test_the_projections_of_an_attention_become_one_product(trtmend, more, produ
 
 
 @pytest.mark.parametrize(
+    ("position", "embedding", "products"),
+    [("p", (1, 8, 32), 3), ("p", (32,), 3), ("p", (8, 1), 4), ("computed", (32,), 4)],
+)
+def test_a_constant_position_embedding_goes_into_the_bias_of_the_projections(trtmend, position, embedding, products):
+    text = f"""g (float[2,8,32] x) => (float[2,2,8,16] y) <int64[4] heads = {{0,0,2,16}}, float scale = {{0.25}}> {{
+        computed = Mul(x, p)  placed = Add(x, {position})
+        q1 = MatMul(placed, wq)  q2 = Add(bq, q1)  q3 = Mul(q2, scale)  q4 = Reshape(q3, heads)
+        k1 = MatMul(placed, wk)  k2 = Reshape(k1, heads)  v1 = MatMul(x, wv)  v2 = Reshape(v1, heads)
+        q = Transpose <perm = [0,2,1,3]> (q4)  k = Transpose <perm = [0,2,3,1]> (k2)
+        v = Transpose <perm = [0,2,1,3]> (v2)
+        scores = MatMul(q, k)  soft = Softmax <axis = 3> (scores)  y = MatMul(soft, v) }}"""
+    prepared(trtmend, text, (2, 8, 32), p=embedding, wq=(32, 32), wk=(32, 32), wv=(32, 32), bq=(32,))
+    assert applied(trtmend)[1]["MatMul"] == products
+
+
+@pytest.mark.parametrize(("tokens", "products"), [(8, 1), (9000, 4)])
+def test_the_projections_for_many_layers_are_merged_only_if_they_are_small(trtmend, tokens, products):
+    layers = " ".join(f"m{i} = MatMul(x, w{i})  h{i} = Reshape(m{i}, heads)" for i in range(4))
+    text = f"""g (float[1,{tokens},32] x) => (float[1,{tokens},2,16] y) <int64[4] heads = {{0,0,2,16}}> {{
+        {layers}  y = Sum(h0, h1, h2, h3) }}"""
+    prepared(trtmend, text, (1, tokens, 32), **{f"w{i}": (32, 32) for i in range(4)})
+    assert applied(trtmend)[1]["MatMul"] == products
+
+
+@pytest.mark.parametrize(
     ("keys", "outputs", "places"),
     [
         ("k = Mul(root, turned)", "", 1),

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "ir/walk.h"
 #include "rewrite/emitter.h"
@@ -12,6 +14,9 @@
 namespace trtmend {
 namespace {
 
+/// A merged result with more entries is too much to hold at once, or to store as a bias.
+constexpr int64_t most_entries = 1 << 20;
+
 /// A MatMul with weights, then maybe a bias and a factor, and a Reshape of the last axis into heads.
 struct Projection {
     Node* product;
@@ -20,6 +25,9 @@ struct Projection {
     double factor = 1;
     Value* heads = nullptr;
     int64_t head_size = 0;
+    /// It reads the sum of these two. The offset is a position embedding, which the values of an attention do not get.
+    Value* source = nullptr;
+    std::optional<Tensor> offset;
 };
 
 std::optional<Projection> projection_at(Node& product, const Analysis& facts) {
@@ -43,22 +51,74 @@ std::optional<Projection> projection_at(Node& product, const Analysis& facts) {
     if (!flat || !cut || cut->size() != flat->size() + 1 || !std::equal(flat->begin(), flat->end() - 1, cut->begin()) ||
         !cut->back().is_constant() || cut->back().offset() <= 0 || weights->dims[1] % cut->back().offset() != 0)
         return std::nullopt;
+    found.source = product.input(0);
     found.heads = reshape->output();
     found.head_size = cut->back().offset();
     return found;
+}
+
+/// Looks behind a constant that is added to what other projections read as it is.
+void split_off_offset(Projection& part, const std::set<const Value*>& sources, const Analysis& facts) {
+    const Node* sum = part.source->producer;
+    for (size_t i = 0; sum != nullptr && sum->is("Add") && i < 2; ++i) {
+        Value* source = sum->input(i);
+        const auto offset = sources.contains(source) ? float_weights(sum->input(1 - i)) : std::nullopt;
+        if (!offset || offset->dims.empty() || offset->dims.back() != part.weights.dims[0] ||
+            std::cmp_greater(offset->size(), most_entries) || facts[source].shape != facts[sum->output()].shape)
+            continue;
+        part.source = source;
+        part.offset = offset;
+        return;
+    }
+}
+
+/// The dimensions of the merged bias, but for the last. Nothing if the offsets disagree on them.
+std::optional<Ints> positions_of(const std::vector<Projection>& parts) {
+    std::set<Ints> all;
+    for (const Projection& part : parts) {
+        if (part.offset) all.emplace(part.offset->dims.begin(), part.offset->dims.end() - 1);
+    }
+    if (all.size() > 1) return std::nullopt;
+    return all.empty() ? Ints{} : *all.begin();
+}
+
+/// What a projection adds at one position: its bias, and the product of its offset.
+std::vector<double> bias_at(const Projection& part, size_t position) {
+    const size_t rows = part.weights.dims[0];
+    std::vector<double> bias(part.weights.dims[1]);
+    for (size_t i = 0; part.bias && i < bias.size(); ++i) bias[i] = part.bias->real_at(i);
+    for (size_t row = 0; part.offset && row < rows; ++row) {
+        const double offset = part.offset->real_at((position * rows) + row);
+        for (size_t i = 0; i < bias.size(); ++i) bias[i] += offset * part.weights.real_at((row * bias.size()) + i);
+    }
+    for (double& entry : bias) entry *= part.factor;
+    return bias;
+}
+
+/// More than three are the keys and values of many layers, which would all have to be held at once.
+bool is_worth_merging(const std::vector<Projection>& parts, const Analysis& facts) {
+    if (parts.size() < 2 || !positions_of(parts)) return false;
+    int64_t entries = 0;
+    for (const Projection& part : parts)
+        entries += element_count(facts[part.heads].static_shape().value_or(Ints{-1})).value_or(most_entries);
+    return parts.size() <= 3 || entries <= most_entries;
 }
 
 void merge(const std::vector<Projection>& parts, size_t rank) {
     const int64_t rows = parts[0].weights.dims[0];
     const int64_t head_size = parts[0].head_size;
     Ints head_counts;
-    std::vector<double> bias;
+    int64_t columns = 0;
     for (const Projection& part : parts) {
         head_counts.push_back(part.weights.dims[1] / head_size);
-        for (int64_t i = 0; i < part.weights.dims[1]; ++i)
-            bias.push_back(part.bias ? part.bias->real_at(i) * part.factor : 0);
+        columns += part.weights.dims[1];
     }
-    const int64_t columns = std::ssize(bias);
+    Ints bias_dims = positions_of(parts).value();
+    std::vector<double> bias;
+    for (int64_t position = 0; position < element_count(bias_dims); ++position) {
+        for (const Projection& part : parts) std::ranges::copy(bias_at(part, position), std::back_inserter(bias));
+    }
+    bias_dims.push_back(columns);
     std::vector<double> weights;
     weights.reserve(rows * columns);
     for (int64_t row = 0; row < rows; ++row) {
@@ -70,11 +130,12 @@ void merge(const std::vector<Projection>& parts, size_t rank) {
     }
     // The first product stays, so that the reports still have its name.
     Node& product = *parts[0].product;
-    product.set_input(1, Emitter(product).constant(Tensor::of_reals(DataType::Float, {rows, columns}, weights)));
+    product.set_inputs(
+        {parts[0].source, Emitter(product).constant(Tensor::of_reals(DataType::Float, {rows, columns}, weights))});
     Emitter e = Emitter::after(product);
     Value* joined = Emitter::detach_output(product);
-    if (std::ranges::any_of(parts, [](const Projection& part) { return part.bias.has_value(); }))
-        joined = e.add(joined, e.constant(Tensor::of_reals(DataType::Float, {columns}, bias)));
+    if (std::ranges::any_of(parts, [](const Projection& part) { return part.bias || part.offset; }))
+        joined = e.add(joined, e.constant(Tensor::of_reals(DataType::Float, bias_dims, bias)));
     // A zero keeps the length that the axis has.
     Ints dims(rank - 1, 0);
     dims.insert(dims.end(), {columns / head_size, head_size});
@@ -85,14 +146,21 @@ void merge(const std::vector<Projection>& parts, size_t rank) {
 }  // namespace
 
 size_t merge_projections(Model& model, const Analysis& facts) {
+    std::vector<Projection> all;
+    std::set<const Value*> sources;
+    for (Node* node : all_nodes(model.graph)) {
+        auto found = projection_at(*node, facts);
+        if (!found) continue;
+        sources.insert(found->source);
+        all.push_back(std::move(*found));
+    }
     // By the id of the tensor that they read, that of their graph, and the size of a head.
     std::map<std::tuple<size_t, size_t, int64_t>, std::vector<Projection>> groups;
-    for (Node* node : all_nodes(model.graph)) {
-        if (auto found = projection_at(*node, facts))
-            groups[{node->input(0)->id, node->graph->id, found->head_size}].push_back(std::move(*found));
+    for (Projection& part : all) {
+        split_off_offset(part, sources, facts);
+        groups[{part.source->id, part.product->graph->id, part.head_size}].push_back(part);
     }
-    // More than three are the keys and values of many layers, which would all have to be held at once.
-    std::erase_if(groups, [](const auto& entry) { return entry.second.size() < 2 || entry.second.size() > 3; });
+    std::erase_if(groups, [&](const auto& entry) { return !is_worth_merging(entry.second, facts); });
     for (const auto& [key, parts] : groups) merge(parts, facts[parts[0].heads].shape.value().size() - 1);
     return groups.size();
 }
