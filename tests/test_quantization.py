@@ -94,6 +94,56 @@ def test_the_products_that_move_the_outputs_most_are_taken_back(trtmend):
     assert (limits["channel"], limits["top1"], limits["best_few"]) == (0.04, 0.5, 0.2)
 
 
+def with_weights(trtmend, text, inputs, **weights):
+    model = onnx.load(trtmend.model(text))
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(one.astype("f"), name) for name, one in weights.items())
+    onnx.save(model, trtmend.folder / "model.onnx")
+    np.save(trtmend.folder / "x.npy", inputs.astype("f"))
+
+
+def test_a_residual_block_is_quantized_whole_or_not_at_all(trtmend):
+    """One weight in each channel of c1 is so large that the others round to zero, and it reads a silent channel."""
+    random = np.random.default_rng(0)
+    weights = {f"w{conv}{i}": random.normal(0, 0.1, (32, 32, 1, 1)) for conv in "abc" for i in range(4)}
+    weights["wb1"][0], weights["wc1"][:, 0] = 0, 100
+    blocks = " ".join(
+        f"""[a{i}] a{i} = Conv(x{i}, wa{i})  r{i} = Relu(a{i})  [b{i}] b{i} = Conv(r{i}, wb{i})
+        [c{i}] c{i} = Conv(b{i}, wc{i})  x{i + 1} = Add(c{i}, x{i})"""
+        for i in range(4)
+    )
+    text = f"g (float[2,32,8,8] x0) => (float[2,32,8,8] x4) {{ {blocks} }}"
+    with_weights(trtmend, text, random.normal(size=(2, 32, 8, 8)), **weights)
+    report = trtmend.json("fix", "model.onnx", "--int8", "--inputs=x.npy", "--max-error=channel=6%,top1=50%")
+    assert {one["name"] for one in report["precision"]["types"][0]["kept"]} == {"a1", "b1", "c1"}
+
+
+@pytest.mark.parametrize(
+    ("product", "inputs", "weights", "axis"),
+    [
+        ("MatMul", (4, 64, 256), (256, 32), 2),
+        ("Gemm <transB = 1>", (256, 256), (32, 256), 1),
+        ("Conv", (4, 32, 10, 10), (32, 32, 3, 3), 1),
+        ("Conv <group = 2>", (4, 64, 10, 10), (32, 32, 3, 3), 1),
+    ],
+)
+def test_the_rounding_of_int8_weights_does_not_shift_a_channel(trtmend, product, inputs, weights, axis):
+    random = np.random.default_rng(0)
+    means = random.uniform(0, 4, [length if own == axis else 1 for own, length in enumerate(inputs)])
+    x, w = (means + random.normal(0, 0.2, inputs)).astype("f"), random.normal(size=weights)
+    text = f"g (float{list(inputs)} x) => (float[{','.join('?' * len(inputs))}] y) {{ y = {product} (x, w) }}"
+
+    def shift_by(path):
+        others = tuple(own for own in range(len(inputs)) if own != axis)
+        return np.linalg.norm((cases.run_model(trtmend.folder / path, {"x": x})["y"] - want).mean(others))
+
+    with_weights(trtmend, text, x, w=w)
+    want = cases.run_model(trtmend.folder / "model.onnx", {"x": x})["y"]
+    trtmend("fix", "model.onnx", "--int8", "--inputs=x.npy", "--max-error=100%")
+    scales = np.abs(w).max(0 if product == "MatMul" else tuple(range(1, w.ndim)), keepdims=True) / 127
+    with_weights(trtmend, text, x, w=np.round(w / scales) * scales)
+    assert shift_by("model.fixed.onnx") < shift_by("model.onnx") / 4
+
+
 @pytest.mark.parametrize("text", ["1", "top2=1%", "top1=", "-1%", "101%", "nan"])
 def test_a_limit_that_cannot_be_read_is_refused(trtmend, text):
     assert "in --max-error" in trtmend("fix", trtmend.example, f"--max-error={text}", code=2).stderr

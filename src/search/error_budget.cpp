@@ -104,11 +104,12 @@ private:
     }
 
     bool split_largest_left_out() {
-        // A short stretch is worth more runs only if it is so far off that one of its items is likely to blame.
+        size_t chosen = 0;
+        for (const Stretch& one : stretches_) chosen += one.is_chosen ? one.worth : 0;
         const auto open_worth = [&](const Stretch& one) {
-            return !one.is_chosen && one.can_split() && (is_gain(one.worth) || one.squares > squared(2) * allowed_)
-                       ? one.worth
-                       : 0;
+            // Where a stretch is far off, one of its items is likely to blame.
+            const bool pays = is_gain(one.worth) || 2 * one.worth > chosen || one.squares > squared(2) * allowed_;
+            return !one.is_chosen && one.can_split() && pays ? one.worth : 0;
         };
         Stretch& whole = *std::ranges::max_element(stretches_, {}, open_worth);
         if (runs_left_ == 0 || open_worth(whole) == 0) return false;

@@ -1,6 +1,9 @@
 #include "search/search.h"
 
+#include <cmath>
+
 #include "search/bisection.h"
+#include "search/error_budget.h"
 #include "search/largest_subset.h"
 #include "support.h"
 #include "system/deadline.h"
@@ -81,6 +84,60 @@ TEST(Search, TheLargestSubsetEndsOnceTheRoomIsUsedUp) {
     EXPECT_THAT(subset.rejected, ElementsAre(5, 4, 3));
     EXPECT_THAT(subset.untried, ElementsAre(2, 1, 0));
     EXPECT_EQ(trials, 7);
+}
+
+/// Errors that add up in their squares, against a budget of 1. A quick run sees `quick_gain` times as much.
+struct Errors {
+    std::vector<double> own;
+    double quick_gain = 3;
+    size_t runs = 0;
+    size_t trials = 0;
+
+    double of(const std::set<size_t>& chosen) const {
+        double sum = 0;
+        for (const size_t index : chosen) sum = std::hypot(sum, own[index]);
+        return sum;
+    }
+
+    std::optional<Subset> fill(double share_of_all, size_t most_runs = 32) {
+        const CostlyItems items{
+            .worth = std::vector<size_t>(own.size(), 1),
+            .error_of = [&](const std::set<size_t>& some) { return ++runs > 0 ? quick_gain * of(some) : 0; },
+            .try_out =
+                [&](const std::set<size_t>& some) { return BudgetTrial{++trials > 0 && of(some) <= 1, of(some)}; }};
+        return fill_error_budget(items, share_of_all, most_runs, 4);
+    }
+};
+
+TEST(Search, ACulpritAmongManyIsFoundInAFewRunsAndOneTrial) {
+    Errors errors{std::vector(64, 0.1)};
+    errors.own[21] = 10;
+    const Subset subset = errors.fill(10.03).value();
+    EXPECT_THAT(subset.rejected, ElementsAre(21));
+    EXPECT_EQ(subset.chosen.size(), 63);
+    EXPECT_LE(errors.runs, 12);
+    EXPECT_EQ(errors.trials, 1);
+}
+
+TEST(Search, EvenErrorsFillTheBudget) {
+    Errors errors{std::vector(16, 0.3)};
+    EXPECT_EQ(errors.fill(1.2).value().chosen.size(), 10);
+}
+
+TEST(Search, AWrongEstimateOfTheBudgetIsCorrectedByTheTrials) {
+    for (const double share : {1.2, 4.0}) {
+        Errors errors{std::vector(64, 0.25)};
+        const Subset subset = errors.fill(share).value();
+        EXPECT_LE(errors.of(subset.chosen), 1);
+        EXPECT_GE(subset.chosen.size(), 8);
+    }
+}
+
+TEST(Search, ErrorsThatAreNoNumbersFillNoBudget) {
+    EXPECT_FALSE(Errors{std::vector(8, 0.5)}.fill(INFINITY));
+    EXPECT_FALSE((Errors{std::vector(8, 0.5), INFINITY}.fill(1.4)));
+    EXPECT_FALSE((Errors{std::vector(8, 0.5), 0}.fill(1.4)));
+    EXPECT_FALSE(Errors{std::vector(8, 2.0)}.fill(5.7));
 }
 
 }  // namespace
