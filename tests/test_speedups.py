@@ -177,6 +177,7 @@ def test_a_scale_of_the_keys_joins_that_of_the_queries(trtmend, keys, outputs, p
         ("s = Sigmoid(h)  a = Mul(h, s)", 17, 3),
         ("s = Sigmoid(h)  a = Mul(h, s)", 11, 3),
         ("s = Mul(h, slopes)  a = Sigmoid(s)", 17, 1),
+        ("a = HardSigmoid(h)", 17, 1),
     ],
 )
 def test_the_activations_of_a_squeeze_and_excitation_stay_with_their_products(trtmend, activation, opset, places):

@@ -1,19 +1,20 @@
-#include <algorithm>
+#include <set>
 
 #include "ir/walk.h"
 #include "rewrite/edit.h"
 #include "rewrite/emitter.h"
 #include "speed/speedups.h"
 
-// TensorRT-RTX fuses an activation into a Gemm only if no change of shape lies between them. The repair of convolutions
-// on one point leaves one there, twice in each squeeze-and-excitation block.
+// TensorRT-RTX fuses a Sigmoid or a SiLU into a Gemm only if no change of shape lies between them. The repair of
+// convolutions on one point leaves one there, twice in each squeeze-and-excitation block. A Relu is fused anyway, and a
+// fused HardSigmoid makes the launch slower.
 
 namespace trtmend {
 namespace {
 
 /// The Unsqueeze that has made this value from the rows of a Gemm, or from what those have become.
-const Node* unsqueeze_of_rows(const Value* value, const std::set<const Value*>& rows) {
-    const Node* maker = value->producer;
+const Node* unsqueeze_of_rows(Value* value, const std::set<const Value*>& rows) {
+    const Node* maker = source_of_copy(value)->producer;
     return maker != nullptr && maker->is("Unsqueeze") && rows.contains(maker->input(0)) ? maker : nullptr;
 }
 
@@ -32,22 +33,15 @@ size_t attach_activations(Model& model, const Analysis& /*facts*/) {
     size_t places = 0;
     for (Node* node : std::vector<Node*>(model.graph.nodes.begin(), model.graph.nodes.end())) {
         if (node->is("Gemm")) rows.insert(node->output());
-        if (!is_pointwise(*node) || node->outputs().size() != 1) continue;
-        const Node* first = nullptr;
-        Values operands = node->inputs();
-        const bool reads_only_rows = std::ranges::all_of(operands, [&](Value*& operand) {
-            const auto scalar = weights_of(operand);
-            if (operand == nullptr || (scalar && scalar->dims.empty())) return true;
-            const Node* view = unsqueeze_of_rows(source_of_copy(operand), rows);
-            if (view == nullptr) return false;
-            if (first == nullptr) first = view;
-            operand = view->input(0);
-            return have_same_axes(*first, *view);
-        });
-        if (!reads_only_rows || first == nullptr) continue;
+        if (!node->is("Sigmoid") && !node->is("Mul")) continue;
+        const Node* first = unsqueeze_of_rows(node->input(0), rows);
+        const Node* last = unsqueeze_of_rows(node->inputs().back(), rows);
+        if (first == nullptr || last == nullptr || !have_same_axes(*first, *last)) continue;
+        Values operands{first->input(0)};
+        if (node->is("Mul")) operands.push_back(last->input(0));
         Emitter e(*node);
         Values view_operands = first->inputs();
-        view_operands[0] = e.op(node->op, operands, node->attributes);
+        view_operands[0] = e.op(node->op, operands);
         rows.insert(view_operands[0]);
         replace_node(*node, {e.op("Unsqueeze", view_operands, first->attributes)});
         ++places;
