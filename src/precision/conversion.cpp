@@ -158,8 +158,7 @@ private:
         const BudgetTrial trial = trials.try_out(trial_model(products, precision), precision);
         // Where rounding turns decisions, a model may pass with a GPU's sums by luck, and fail without them.
         const bool has_other_sums = trial.passes && result_.type == DataType::Float16 && !precision.quantized();
-        if (!has_other_sums || trials.verifies(ModelFile::temporary(*rewritten(products, precision)), precision))
-            return trial;
+        if (!has_other_sums || trials.verifies(ModelFile::temporary(*rewritten(products, precision)))) return trial;
         return {false, INFINITY};
     }
 

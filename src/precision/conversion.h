@@ -19,12 +19,12 @@ bool quantizes_to(const Target& target, DataType type);
 /// The model itself or, if its opset lacks this precision, a copy in a later one.
 std::unique_ptr<Model> in_opset_for(const Precision& precision, const Target& target, std::unique_ptr<Model> model);
 
-/// Each takes a converted model and its precision.
+/// Each takes a converted model, and some its precision.
 struct PrecisionTrials {
     /// Whether it is close enough to the original.
     std::function<BudgetTrial(const ModelFile&, const Precision&)> try_out;
     /// Whether the comparison that follows the choice will accept it, with none of a GPU's rounding.
-    std::function<bool(const ModelFile&, const Precision&)> verifies;
+    std::function<bool(const ModelFile&)> verifies;
     /// How far it moves the outputs, by one quick run.
     std::function<double(const ModelFile&, const Precision&)> error_of;
 };

@@ -36,7 +36,7 @@ void balance_rounding(const ChannelWeights& weights, float scale, const std::vec
         const float gap = 0.5F - std::abs(error);
         if (gap < furthest_from_midpoint && means[term] != 0) undecided.emplace_back(gap / std::abs(means[term]), term);
     }
-    std::erase_if(undecided, [&](const auto& one) { return error_at(one.second) * means[one.second] * shift <= 0; });
+    std::erase_if(undecided, [&](const auto& one) { return !(error_at(one.second) * means[one.second] * shift > 0); });
     std::ranges::sort(undecided);
     for (const auto& [cost, term] : undecided) {
         const float direction = error_at(term) > 0 ? -1 : 1;

@@ -51,8 +51,9 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
         const bool overflows = result.passes && hides_ranges && !verifier.stays_finite(candidate, *wide);
         return overflows ? BudgetTrial{false, INFINITY} : result;
     };
-    const auto verifies = [&](const ModelFile& file, const Precision& precision) {
-        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance, precision);
+    const auto verifies = [&](const ModelFile& file) {
+        const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance,
+                                   source.request.precision);
         return verifier.try_out(*trial, tuning).passes;
     };
     size_t ranked = 0;
