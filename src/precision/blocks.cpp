@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "ir/walk.h"
 #include "precision/products.h"
@@ -17,12 +18,12 @@ std::map<const Node*, size_t> tensors_in_flight(const Graph& graph, const Analys
     const std::vector<Node*> nodes(graph.nodes.begin(), graph.nodes.end());
     std::map<const Node*, size_t> counts;
     std::set<const Value*> awaited;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-        for (const Value* result : (*node)->outputs()) awaited.erase(result);
-        for (const Value* operand : values_read_by(**node)) {
+    for (const Node* node : nodes | std::views::reverse) {
+        for (const Value* result : node->outputs()) awaited.erase(result);
+        for (const Value* operand : values_read_by(*node)) {
             if (facts[operand].origin >= Origin::InputValues) awaited.insert(operand);
         }
-        counts[*node] = awaited.size();
+        counts[node] = awaited.size();
     }
     return counts;
 }
