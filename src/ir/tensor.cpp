@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <stdexcept>
 
 #include "base/text.h"
@@ -53,13 +54,13 @@ void append_real(std::string& bytes, DataType type, double value) {
 #ifdef __x86_64__
 [[gnu::target_clones("arch=x86-64-v3", "default")]]
 #endif
-std::string halves_of_floats(const Tensor& tensor) {
-    std::string bytes(tensor.size() * sizeof(_Float16), '\0');
-    for (size_t i = 0, count = tensor.size(); i < count; ++i) {
-        const auto half = static_cast<_Float16>(load<float>(tensor, i));
-        std::memcpy(&bytes[i * sizeof half], &half, sizeof half);
+void round_to_halves(const char* floats, size_t count, char* halves) {
+    for (size_t i = 0; i < count; ++i) {
+        float value = 0;
+        std::memcpy(&value, floats + (i * sizeof value), sizeof value);
+        const auto half = static_cast<_Float16>(value);
+        std::memcpy(halves + (i * sizeof half), &half, sizeof half);
     }
-    return bytes;
 }
 
 }  // namespace
@@ -151,7 +152,11 @@ bool Tensor::has_infinity() const {
 Tensor Tensor::cast(DataType to) const {
     if (to == type) return *this;
     if (is_integer(type) && is_integer(to)) return of_integers(to, dims, integers());
-    if (type == DataType::Float && to == DataType::Float16) return {to, dims, Bytes::own(halves_of_floats(*this))};
+    if (type == DataType::Float && to == DataType::Float16) {
+        std::string halves(size() * sizeof(_Float16), '\0');
+        round_to_halves(std::to_address(bytes.view.begin()), size(), halves.data());
+        return {to, dims, Bytes::own(std::move(halves))};
+    }
     std::string converted;
     for (size_t i = 0, count = size(); i < count; ++i) append_real(converted, to, real_at(i));
     return {to, dims, Bytes::own(std::move(converted))};
