@@ -236,7 +236,15 @@ ModelFile::ModelFile(fs::path path)
 
 ModelFile ModelFile::temporary(const Model& model, const fs::path& neighbour) {
     auto folder = neighbour.empty() ? std::make_shared<ScratchFolder>() : std::make_shared<ScratchFolder>(neighbour);
-    save_model(model, *folder / "model.onnx", neighbour.empty() ? largest_file_to_parse : largest_protobuf);
+    return saved_in(std::move(folder), model, largest_protobuf);
+}
+
+ModelFile ModelFile::for_runtime(const Model& model) {
+    return saved_in(std::make_shared<ScratchFolder>(), model, largest_file_to_parse);
+}
+
+ModelFile ModelFile::saved_in(std::shared_ptr<const ScratchFolder> folder, const Model& model, size_t largest_file) {
+    save_model(model, *folder / "model.onnx", largest_file);
     ModelFile file(*folder / "model.onnx");
     file.folder_ = std::move(folder);
     return file;

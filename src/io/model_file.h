@@ -23,8 +23,10 @@ class ModelFile {
 public:
     explicit ModelFile(fs::path path);
     /// Saves the model and reads it back, so that a check of it covers the writing too. The file lies beside
-    /// `neighbour`, and goes with the last copy. Without one it is meant for ONNX Runtime alone.
+    /// `neighbour` or else in the temporary folder, and goes with the last copy.
     static ModelFile temporary(const Model& model, const fs::path& neighbour = {});
+    /// The same for a file that only ONNX Runtime reads, in the form that it loads fastest.
+    static ModelFile for_runtime(const Model& model);
 
     /// A changed model under this one's path, although the file does not hold it.
     ModelFile with_edits(std::unique_ptr<Model> edited) const;
@@ -37,6 +39,8 @@ public:
     const Model& as_written() const { return *as_written_; }
 
 private:
+    static ModelFile saved_in(std::shared_ptr<const ScratchFolder> folder, const Model& model, size_t largest_file);
+
     std::shared_ptr<const ScratchFolder> folder_;
     fs::path path_;
     std::shared_ptr<const Model> as_written_;

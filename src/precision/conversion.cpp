@@ -158,14 +158,14 @@ private:
         const BudgetTrial trial = trials.try_out(trial_model(products, precision), precision);
         // Where rounding turns decisions, a model may pass with a GPU's sums by luck, and fail without them.
         const bool has_other_sums = trial.passes && result_.type == DataType::Float16 && !precision.quantized();
-        if (!has_other_sums || trials.verifies(ModelFile::temporary(*rewritten(products, precision)))) return trial;
-        return {false, INFINITY};
+        if (!has_other_sums || trials.verifies(ModelFile::for_runtime(*rewritten(products, precision)))) return trial;
+        return {};
     }
 
     ModelFile trial_model(const Ids& products, const Precision& precision) const {
         const auto trial = rewritten(products, precision);
         if (result_.type == DataType::Float16) emulate_half_sums(*trial, with_half_sums(products));
-        return ModelFile::temporary(*trial);
+        return ModelFile::for_runtime(*trial);
     }
 
     /// A product of quantized operands keeps its sum in 32 bits, and so do some others on some targets.

@@ -22,9 +22,8 @@ Value* rounded_weights(Emitter& e, Node& product, DataType type, const ScaledWei
     // TensorRT 8 does not take the kernel's shape from computed weights.
     if (product.is("Conv")) product.set("kernel_shape", Ints(dims.begin() + 2, dims.end()));
     Value* stored = own.changed ? e.constant(*own.changed) : source_of_copy(product.input(1));
-    if (type != DataType::Int8 && !product.is("Conv")) return rounded_to(type, e, stored, {}, own.scales);
-    return rounded_to(type, e, stored, {std::ssize(own.scales)}, own.scales,
-                      {{"axis", static_cast<int64_t>(output_axis(product))}});
+    if (!own.axis) return rounded_to(type, e, stored, {}, own.scales);
+    return rounded_to(type, e, stored, {std::ssize(own.scales)}, own.scales, {{"axis", *own.axis}});
 }
 
 Value* weights_in_blocks(Emitter& e, const Node& product) {

@@ -68,9 +68,11 @@ ScaledWeights scaled_weights_of(const Node& product, DataType type, const Calibr
 
     // TensorRT-RTX 1.6 forgets a single scale for the FP8 weights of a convolution.
     const size_t axis = output_axis(product);
-    const size_t channels = type == DataType::Int8 || product.is("Conv") ? given.dims[axis] : 1;
+    const bool is_by_channel = type == DataType::Int8 || product.is("Conv");
+    const size_t channels = is_by_channel ? given.dims[axis] : 1;
     const size_t run = volume(to_shape(given.dims), axis + 1).offset();
     ScaledWeights result{.scales = std::vector<double>(channels)};
+    if (is_by_channel) result.axis = static_cast<int64_t>(axis);
     for (size_t first = 0, channel = 0; first < weights.size(); first += run, channel = (channel + 1) % channels) {
         float largest = 0;
         for (size_t i = first; i < first + run; ++i) largest = std::max(largest, std::abs(weights[i]));

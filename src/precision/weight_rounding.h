@@ -8,7 +8,8 @@ namespace trtmend {
 struct ScaledWeights {
     /// Absent if they are the product's own.
     std::optional<Tensor> changed;
-    /// One for each output channel, or one for all.
+    /// Along which each entry has a scale. Without it, one serves all.
+    std::optional<int64_t> axis;
     std::vector<double> scales;
 };
 

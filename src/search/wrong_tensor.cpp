@@ -72,7 +72,7 @@ private:
         Values& outputs = model_->graph.outputs;
         const size_t own = outputs.size();
         for (Value* value : values) expose(*value, facts_);
-        ModelFile file = ModelFile::temporary(*model_, fs::temp_directory_path() / "model.onnx");
+        ModelFile file = ModelFile::temporary(*model_);
         outputs.resize(own);
         return file;
     }

@@ -29,7 +29,7 @@ Scaled unscaled(Value* value, const Analysis& facts) {
 }
 
 bool move_scale_of_keys(Node& product, const Analysis& facts) {
-    if (!product.is("MatMul") || weights_of(product.input(0))) return false;
+    if (!product.is("MatMul")) return false;
     const Scaled queries = unscaled(product.input(0), facts);
     const Scaled keys = unscaled(product.input(1), facts);
     if (queries.operand == product.input(0) || keys.operand == product.input(1)) return false;

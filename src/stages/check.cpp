@@ -15,9 +15,9 @@ Verification check_without_weights(const Baseline& baseline, const Model& candid
     const auto original = source.model().clone();
     const auto other = candidate.clone();
     const size_t left_out = cut_shared_weights(*original, *other);
-    Verifier verifier(ModelFile::temporary(*original), source.request.verify_options);
+    Verifier verifier(ModelFile::for_runtime(*original), source.request.verify_options);
     Verification result =
-        verifier.verify(ModelFile::temporary(*other), asked, baseline.space, baseline.profile(), source.samples);
+        verifier.verify(ModelFile::for_runtime(*other), asked, baseline.space, baseline.profile(), source.samples);
     result.outputs.resize(std::min(result.outputs.size(), source.model().graph.outputs.size()));
     result.left_out_nodes = left_out;
     return result;
@@ -28,7 +28,7 @@ std::string faulty_repair(const Baseline& baseline, const Repaired& repaired, co
     const auto is_good_after = [&](size_t count) {
         RepairPlan plan = repaired.plan;
         plan.most_repairs = count;
-        const ModelFile file = ModelFile::temporary(*repair(baseline.source, plan).model);
+        const ModelFile file = ModelFile::for_runtime(*repair(baseline.source, plan).model);
         const ModelCandidate partial(file, baseline.verifier().reference(),
                                      baseline.source.request.verify_options.tolerance);
         return baseline.verifier().agrees_on(*partial, sample);

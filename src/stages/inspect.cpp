@@ -69,7 +69,7 @@ std::optional<Finding> loss_by_narrowing(const Baseline& baseline, const Repaire
     if (!loss && may_run(source) && may_matter()) {
         source.step(fmt::format("trying the model without {}", name_of(type)));
         // Large values would make any smooth function lose digits, so doubles get realistic ones.
-        loss = narrowed.loss_on(tries_repaired ? ModelFile::temporary(model) : source.file,
+        loss = narrowed.loss_on(tries_repaired ? ModelFile::for_runtime(model) : source.file,
                                 is_int64 ? source.samples : baseline.realistic_inputs(),
                                 is_int64 ? wide_inputs(baseline.space, baseline.profile()) : std::vector<Sample>(),
                                 source.request.verify_options.time_budget);

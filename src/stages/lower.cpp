@@ -49,7 +49,7 @@ Conversion choose_types(const Baseline& baseline, const RepairPlan& plan, const 
                                       part_for_trials(precision, plan.target), candidate.tolerance.limits};
         const BudgetTrial result = verifier.try_out(candidate, tuning);
         const bool overflows = result.passes && hides_ranges && !verifier.stays_finite(candidate, *wide);
-        return overflows ? BudgetTrial{false, INFINITY} : result;
+        return overflows ? BudgetTrial{} : result;
     };
     const auto verifies = [&](const ModelFile& file) {
         const ModelCandidate trial(file, verifier.reference(), source.request.verify_options.tolerance,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <string>
 #include <vector>
@@ -42,7 +43,7 @@ std::vector<Figure> figures_of(const std::string& output, const Measurements& me
 struct BudgetTrial {
     bool passes = false;
     /// How much of the budget the error takes. It is infinite if the trial has failed for another reason.
-    double share = 0;
+    double share = INFINITY;
 };
 
 }  // namespace trtmend

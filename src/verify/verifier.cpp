@@ -238,14 +238,14 @@ double Verifier::error_on(const Candidate& candidate, const Sample& sample) {
 }
 
 BudgetTrial Verifier::try_out(const Candidate& candidate, const std::vector<Sample>& samples) {
-    if (obstacle(candidate)) return {false, INFINITY};
+    if (obstacle(candidate)) return {};
     Comparison comparison(reference_, candidate);
     compare_on_realistic(comparison, samples, Source::Given);
     comparison.check_budget();
     const Verification result = comparison.conclude();
     const bool passes = result.verdict != Verification::Verdict::Different && result.given > 0 &&
                         std::ranges::count(result.unverified, Unverified::Reason::Unstable, &Unverified::reason) == 0;
-    if (!passes && !result.is_over_budget()) return {false, INFINITY};
+    if (!passes && !result.is_over_budget()) return {};
     double share = 0;
     for (const Figure& figure : result.figures) {
         // A rate beyond its limit that breaks no budget rests on too few decisions.
@@ -304,7 +304,7 @@ Verification Verifier::verify(const ModelFile& model, const Precision& asked, co
     // Allowing for clipping makes the tolerance wide, so the rest of the model is also compared without it.
     const auto bare = model.model()->clone();
     if (!bypass_quantization(*bare)) return result;
-    const ModelFile bare_file = ModelFile::temporary(*bare);
+    const ModelFile bare_file = ModelFile::for_runtime(*bare);
     const ModelCandidate rest(bare_file, reference_, options_.tolerance, arithmetic.precision);
     const Verification second = verify(*rest, space, range, given, time_budget);
     return second.verdict == Verification::Verdict::Different ? second : result;
